@@ -1,0 +1,1 @@
+"""Question-generation pretraining, fine-tuning and evaluation in JAX."""

@@ -1,0 +1,58 @@
+"""The `qurious` program: picks a command, and turns a user's mistake into one message."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from qurious.errors import UserError
+
+COMMANDS = {
+    "demo": "Pretrain, fine-tune and evaluate a tiny model on a synthetic sample",
+    "train": "Pretrain or fine-tune; the same command again resumes",
+    "prepare": "Build the token cache and stop",
+    "plan": "Print the sharding, memory and FLOPs of a run, without training",
+    "eval": "Decode a split and score it, for one run or several",
+    "infer": "Generate text for a file of records, or for one record",
+    "score": "Score any system's output, one text a line",
+    "read": "Print a task's records as JSON Lines",
+    "export": "Write a Hugging Face model folder",
+    "report": "Write one self-contained HTML page about runs",
+    "download": "Fetch a public corpus",
+    "judge": "Make and score Best-Worst Scaling studies",
+    "facts": "Build and analyse FIRS-style data",
+}
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Imports only the chosen command's module, which keeps `--help` instant."""
+    parser = argparse.ArgumentParser(
+        prog="qurious", description="Question-generation pretraining, fine-tuning and evaluation."
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)
+        if argv and argv[0] == name:
+            module = importlib.import_module(f"qurious.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # `qurious read ... | head` closed the pipe; Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (UserError, OSError) as error:
+        print(f"qurious: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("qurious: interrupted", file=sys.stderr)
+        return 130
+    return 0
