@@ -1,0 +1,1 @@
+"""Scoring protocols, significance tests, Best-Worst Scaling and reports."""

@@ -1,0 +1,102 @@
+"""Bootstrap intervals and paired significance tests, and the table that shows them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from qurious.console import say
+from qurious.evaluation.protocols import Scores
+
+SAMPLES = 1000
+# Samples are drawn a few at a time, so that memory does not grow with samples times examples.
+BLOCK = 50
+SEED = 0
+LEVEL = 0.05
+
+LABELS = {
+    **{f"bleu{n}": f"BLEU-{n}" for n in (1, 2, 3, 4)},
+    "meteor": "METEOR",
+    **{f"rouge{n}": f"ROUGE-{n}" for n in (1, 2, "L")},
+    "rougeL_f1": "ROUGE-L F1",
+    "rougeL_coco": "ROUGE-L COCO",
+}
+
+
+def compare(systems: Mapping[str, Scores]) -> list[dict[str, Any]]:
+    """One JSON-ready row per system. Each system after the first is tested against the first."""
+    rows: list[dict[str, Any]] = []
+    for name, scores in systems.items():
+        row = {"system": name, **scores.values, "signature": scores.signature, "count": scores.count}
+        row["intervals"] = intervals(scores)
+        if rows:
+            first = systems[rows[0]["system"]]
+            paired = (first.signature, first.pairing) == (scores.signature, scores.pairing)
+            row["p_values"] = p_values(first, scores) if paired else {}
+            if not paired:
+                say(f"no paired test of {name} against {rows[0]['system']}: references or protocols differ")
+        rows.append(row)
+    return rows
+
+
+def intervals(scores: Scores) -> dict[str, list[float]]:
+    """The 95% percentile interval of each score, from resampling the examples."""
+    count = scores.count
+
+    def draw(random: np.random.Generator) -> np.ndarray:
+        return np.bincount(random.integers(count, size=count), minlength=count)
+
+    samples = scores.finish(_weighted_sums(scores.statistics, draw))
+    return {key: np.percentile(values, [2.5, 97.5]).tolist() for key, values in samples.items()}
+
+
+def p_values(first: Scores, second: Scores) -> dict[str, float]:
+    """Two-sided approximate randomisation: how often swapping predictions at random gives as wide a gap."""
+    total = _in_order(first.statistics + second.statistics).sum(axis=0)
+    differences = first.statistics - second.statistics
+    shifts = _weighted_sums(differences, lambda random: 2 * random.integers(2, size=first.count) - 1)
+    # Rounding can leave a sum of zeros just below zero.
+    ours, theirs = (first.finish(np.maximum(total + sign * shifts, 0) / 2) for sign in (1, -1))
+    as_wide = {
+        key: np.abs(ours[key] - theirs[key]) >= abs(value - second.values[key]) - 1e-9
+        for key, value in first.values.items()
+    }
+    return {key: (int(hits.sum()) + 1) / (SAMPLES + 1) for key, hits in as_wide.items()}
+
+
+def _in_order(statistics: np.ndarray) -> np.ndarray:
+    """Sorts rows by their contents, so that no result depends on the order of the examples."""
+    return statistics[np.lexsort(statistics.T)]
+
+
+def _weighted_sums(statistics: np.ndarray, draw: Callable[[np.random.Generator], np.ndarray]) -> np.ndarray:
+    random, statistics = np.random.default_rng(SEED), _in_order(statistics)
+    blocks = (np.array([draw(random) for _ in range(BLOCK)], float) for _ in range(SAMPLES // BLOCK))
+    return np.vstack([weights @ statistics for weights in blocks])
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    """The rows of `compare` as plain text: a line of scores for each system, and their intervals below it."""
+    keys = [key for key in LABELS if any(key in row for row in rows)]
+    keys += dict.fromkeys(key for row in rows for key in row.get("intervals", ()) if key not in LABELS)
+    steps = ["step"] if any(row.get("step") is not None for row in rows) else []
+    grid = [["system", *steps, *(LABELS.get(key, key) for key in keys)]]
+    for row in rows:
+        step = ["" if row.get("step") is None else str(row["step"]) for _ in steps]
+        grid.append([row["system"], *step, *(_score_cell(row, key) for key in keys)])
+        if spans := row.get("intervals"):
+            cells = ["{:.1f}-{:.1f}".format(*spans[key]) if key in spans else "" for key in keys]
+            grid.append(["", *("" for _ in steps), *cells])
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    lines = ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in grid]
+    notes = ["Under each score is its 95% bootstrap interval."]
+    if any(row.get("p_values") for row in rows):
+        notes.append(f"* differs from {rows[0]['system']} at p < {LEVEL} (paired approximate randomisation).")
+    notes += dict.fromkeys(f"{row['signature']} ({row['count']:,} examples)" for row in rows)
+    return "\n".join([*(line.rstrip() for line in lines), "", *notes])
+
+
+def _score_cell(row: Mapping[str, Any], key: str) -> str:
+    if key not in row:
+        return ""
+    return f"{'*' if row.get('p_values', {}).get(key, 1) < LEVEL else ''}{row[key]:.2f}"
