@@ -1,4 +1,4 @@
-"""Trivial systems that copy from the record. A model that does not beat its task's baseline has learnt little."""
+"""Trivial systems that copy from the record. A model has to beat its task's baseline."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -75,25 +75,43 @@ def _weighted_sums(statistics: np.ndarray, draw: Callable[[np.random.Generator],
     return np.vstack([weights @ statistics for weights in blocks])
 
 
-def table(rows: Sequence[Mapping[str, Any]]) -> str:
-    """The rows of `compare` as plain text: a line of scores for each system, and their intervals below it."""
-    keys = [key for key in LABELS if any(key in row for row in rows)]
-    keys += dict.fromkeys(key for row in rows for key in row.get("intervals", ()) if key not in LABELS)
-    steps = ["step"] if any(row.get("step") is not None for row in rows) else []
-    grid = [["system", *steps, *(LABELS.get(key, key) for key in keys)]]
-    for row in rows:
-        step = ["" if row.get("step") is None else str(row["step"]) for _ in steps]
-        grid.append([row["system"], *step, *(_score_cell(row, key) for key in keys)])
-        if spans := row.get("intervals"):
-            cells = ["{:.1f}-{:.1f}".format(*spans[key]) if key in spans else "" for key in keys]
-            grid.append(["", *("" for _ in steps), *cells])
+def score_labels(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """The score keys of `rows` and their headings: ours in a fixed order, then those of a user's own task."""
+    keys = [key for row in rows for key, value in row.items() if isinstance(value, float)]
+    return {key: label for key, label in LABELS.items() if key in keys} | {
+        key: key for key in keys if key not in LABELS
+    }
+
+
+def signatures(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    signed = [row for row in rows if row.get("signature")]
+    return list(dict.fromkeys(f"{row['signature']} ({row['count']:,} examples)" for row in signed))
+
+
+def aligned(grid: Sequence[Sequence[str]]) -> list[str]:
+    """Lines of a plain-text table: names to the left, figures to the right."""
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     lines = ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in grid]
-    notes = ["Under each score is its 95% bootstrap interval."]
+    return [line.rstrip() for line in lines]
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    """The rows of `compare` as plain text: a line of scores for each system, with intervals below it."""
+    labels = score_labels(rows)
+    steps = ["step"] if any(row.get("step") is not None for row in rows) else []
+    grid = [["system", *steps, *labels.values()]]
+    for row in rows:
+        step = ["" if row.get("step") is None else str(row["step"]) for _ in steps]
+        grid.append([row["system"], *step, *(_score_cell(row, key) for key in labels)])
+        if spans := row.get("intervals"):
+            cells = ["{:.1f}-{:.1f}".format(*spans[key]) if key in spans else "" for key in labels]
+            grid.append(["", *("" for _ in steps), *cells])
+    notes = []
+    if any(row.get("intervals") for row in rows):
+        notes.append("Under each score is its 95% bootstrap interval.")
     if any(row.get("p_values") for row in rows):
         notes.append(f"* differs from {rows[0]['system']} at p < {LEVEL} (paired approximate randomisation).")
-    notes += dict.fromkeys(f"{row['signature']} ({row['count']:,} examples)" for row in rows)
-    return "\n".join([*(line.rstrip() for line in lines), "", *notes])
+    return "\n".join([*aligned(grid), "", *notes, *signatures(rows)]).rstrip()
 
 
 def _score_cell(row: Mapping[str, Any], key: str) -> str:

@@ -17,7 +17,7 @@ COCO_BETA = 1.2
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Measure:
-    """`statistics` has one row per example; `finish` turns sums of rows, `[..., columns]`, into 0-1 scores."""
+    """`statistics` has one row per example; `finish` turns sums of rows into scores from 0 to 1."""
 
     statistics: np.ndarray
     finish: Callable[[np.ndarray], dict[str, np.ndarray]]

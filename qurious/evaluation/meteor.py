@@ -1,4 +1,4 @@
-"""METEOR 1.5 for English. Denkowski and Lavie's Java program aligns the words; the formula is applied here."""
+"""METEOR 1.5 for English. Denkowski and Lavie's Java program aligns the words; we apply the formula."""
 
 import atexit
 import functools
@@ -88,7 +88,9 @@ def _ask(requests: Sequence[str]) -> list[str]:
         try:
             replies = [process.stdout.readline() for _ in requests]
             if not replies[-1]:
-                raise UserError("METEOR's Java program stopped; it needs 2 GB. Use --no-meteor to leave it out")
+                raise UserError(
+                    "METEOR's Java program stopped; it needs 2 GB. Use --no-meteor to leave it out"
+                )
         except BaseException:
             process.kill()
             _program.cache_clear()

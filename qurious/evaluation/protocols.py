@@ -52,7 +52,7 @@ class Scores:
 
 @dataclasses.dataclass(frozen=True)
 class Protocol:
-    """`metric` picks the best checkpoint. Summaries get stemmed ROUGE with F1 as `rougeL`; questions, COCO's."""
+    """`metric` picks the best checkpoint. `summaries` stems ROUGE and makes `rougeL` the F1."""
 
     name: str
     metric: str
