@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections import Counter
 
 from qurious.console import say
@@ -44,10 +45,11 @@ def run(args: argparse.Namespace) -> None:
     dropped: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
     language = None if args.language == "any" else args.language
+    escape = (sys.stdout.encoding or "utf-8").lower() != "utf-8"
     for example in read(args.task, args.paths, language=language, columns=dict(args.column), tally=dropped):
         sizes[example.split] += 1
         if args.split in (None, example.split):
-            print(json.dumps(example.record, ensure_ascii=False))
+            print(json.dumps(example.record, ensure_ascii=escape))
 
     say("Read " + (", ".join(f"{sizes[split]:,} {split}" for split in SPLITS if sizes[split]) or "nothing"))
     for reason, count in dropped.most_common():

@@ -9,6 +9,9 @@ from qurious.corpora.formats import community_format, records
 from qurious.corpora.language import language_filter
 from qurious.corpora.records import SCHEMAS, Record, digest
 from qurious.corpora.scratch import scratch_database
+from qurious.corpora.worker import in_worker
+
+WORKER_BYTES = 16_000_000  # Below this, reading takes about a second, and a second process gains little.
 
 _READERS = {
     "stackexchange": ("stackexchange", stackexchange.pairs),
@@ -23,7 +26,11 @@ def distinct_pairs(
     files: Sequence[Path], language: str | None, columns: Mapping[str, str] | None, tally: Counter[str]
 ) -> Iterator[tuple[Path, str, Record]]:
     """Yields (file, source, record). Of pairs that differ only in case or spacing, the first is kept."""
-    pairs = filtered_pairs([str(path) for path in files], language, dict(columns or {}), tally)
+    arguments = [str(path) for path in files], language, dict(columns or {})
+    if sum(path.stat().st_size for path in files) >= WORKER_BYTES:
+        pairs = in_worker(filtered_pairs, *arguments, tally=tally)
+    else:
+        pairs = filtered_pairs(*arguments, tally)
     with scratch_database("seen (digest INTEGER PRIMARY KEY)") as sql:
         for index, source, question, answer in pairs:
             key = digest(" ".join(f"{question} \0 {answer}".lower().split())) - 2**63

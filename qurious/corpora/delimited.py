@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from qurious.corpora.records import Row, canonical
@@ -14,18 +15,34 @@ HEADER_LINES = 50
 def cells(text: Iterable[str], separator: str, name: str, start: int = 1) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, after the number of its first line."""
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
-    reader = csv.reader((line + "\n" for line in text), delimiter=separator, strict=True)
-    number = start
-    try:
-        for row in reader:
-            if any(map(str.strip, row)):
-                yield number, row
-            number = start + reader.line_num
-    except csv.Error as error:
-        raise UserError(
-            f'{name}:{number}: broken quoting ({error}); a cell that starts with " must end with one, '
-            'and each " inside it is doubled'
-        ) from None
+    number, latest = start, ""
+
+    def remembered() -> Iterator[str]:
+        nonlocal latest
+        for latest in text:
+            yield latest + "\n"
+
+    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        try:
+            row = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            # Scripts write TSV with no quoting, so a cell may open with a quotation and then go on.
+            if (
+                separator != "\t"
+                or "expected after" not in str(error)
+                or start + reader.line_num > number + 1
+            ):
+                raise UserError(
+                    f'{name}:{number}: broken quoting ({error}); a cell that starts with " must end with '
+                    'one, and each " inside it is doubled'
+                ) from None
+            row = latest.split("\t")
+        if any(map(str.strip, row)):
+            yield number, row
+        number = start + reader.line_num
 
 
 def delimited_rows(path: PathLike, wanted: Collection[str]) -> Iterator[Row]:
@@ -34,8 +51,8 @@ def delimited_rows(path: PathLike, wanted: Collection[str]) -> Iterator[Row]:
     if not any(map(str.strip, head)) and len(head) < HEADER_LINES:
         return
     index, separator, header = _header(head, {canonical(name) for name in wanted}, path)
-    names = [name for name in header if name]
-    if twice := sorted({name for name in names if names.count(name) > 1}):
+    names = [canonical(name) for name in header if name]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise UserError(f"{path}:{index + 1}: two columns are named {twice[0]!r}; rename one")
     width = max(column for column, name in enumerate(header, 1) if name)
     for number, row in cells(itertools.chain(head[index + 1 :], text), separator, str(path), index + 2):

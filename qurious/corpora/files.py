@@ -41,7 +41,8 @@ def find(task: str, data: Data) -> list[Path]:
     if not patterns or not all(map(str, patterns)):
         raise UserError(f"no data given for {task}; name a file, a folder or a glob")
     found = [path for pattern in patterns for path in _matches(task, Path(pattern).expanduser())]
-    if task == "xsum" and not any(map(xsum.is_split_list, found)):
+    # One article named alone is read as it is, even if the official splits leave it out.
+    if task == "xsum" and found != [Path(patterns[0])] and not any(map(xsum.is_split_list, found)):
         found += xsum.split_lists_near(path for path in found if suffix(path) == ".summary")
     unique: dict[str, Path] = {}
     for path in found:

@@ -6,6 +6,7 @@ from qurious.corpora.records import Record, Row
 from qurious.errors import UserError
 
 _TAGS = ("pos_tags", "entity_tags", "letter_cases", "ner")
+_ARTICLES = ("the", "a", "an")
 
 
 def rewrites(place: str, entry: Record) -> Iterator[Row]:
@@ -37,9 +38,6 @@ def processed(place: str, row: Record) -> Iterator[Row]:
     yield place, record
 
 
-_ARTICLES = ("the", "a", "an")
-
-
 def _capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -49,8 +47,8 @@ def _cased(text: str, tags: dict[str, str | None], place: str) -> list[str]:
     for name, line in tags.items():
         if line is not None and len(line.split()) != len(tokens):
             raise UserError(
-                f"{place}: {name} has {len(line.split())} tags for the {len(tokens)} tokens of {text[:60]!r}; "
-                "give one tag for each token"
+                f"{place}: {name} has {len(line.split())} tags for the {len(tokens)} tokens of "
+                f"{text[:60]!r}; give one tag for each token"
             )
     cases = (tags.get("letter_cases") or "LOW " * len(tokens)).split()
     return [_capital(token) if case == "UP" else token for token, case in zip(tokens, cases, strict=True)]

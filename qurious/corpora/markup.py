@@ -15,6 +15,7 @@ MAX_ELEMENT_BYTES = 4_000_000
 _BLOCKS = "p|br|li|ul|ol|dl|dt|dd|pre|blockquote|div|hr|h[1-6]|table|tr|td|th|img"
 _BLOCK_TAG = re.compile(rf"</?(?:{_BLOCKS})\b[^<>]*>", re.IGNORECASE | re.ASCII)
 _TAG = re.compile(r"<(?:/?[a-zA-Z]|!--)[^<>]*>")
+_CONTROL = re.compile(rb"&#x(?:0?[0-8BCEFbcef]|1[0-9A-Fa-f]);")
 
 
 def single_spaced(text: str) -> str:
@@ -40,6 +41,7 @@ class XmlStream:
         self.found: list[Any] = []
         self.parser = expat.ParserCreate()
         self.parser.buffer_text = True
+        self.parser.specified_attributes = True  # A DTD's default values would multiply as entities do.
         self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = self._refuse_entity
 
     @property
@@ -49,7 +51,7 @@ class XmlStream:
     def parse(self, chunks: Iterable[bytes]) -> Iterator[Any]:
         pending = 0
         try:
-            for chunk in chunks:
+            for chunk in _without_controls(chunks):
                 self.parser.Parse(chunk, False)
                 pending = 0 if self.found else pending + len(chunk)
                 if pending > MAX_ELEMENT_BYTES:
@@ -66,6 +68,17 @@ class XmlStream:
 
     def _refuse_entity(self, entity: str, *_: Any) -> NoReturn:
         raise UserError(f"{self.place}: the XML entity {entity!r} is refused: none is expanded; remove it")
+
+
+def _without_controls(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A control character in a post is dumped as a reference such as &#x1B;, which XML 1.0 forbids."""
+    held = b""
+    for chunk in chunks:
+        text = _CONTROL.sub(b" ", held + chunk)
+        cut = text.rfind(b"&", -5)  # A reference may straddle two chunks.
+        held = text[cut:] if cut >= 0 else b""
+        yield text[: len(text) - len(held)]
+    yield held
 
 
 def root_tag(path: PathLike) -> str:

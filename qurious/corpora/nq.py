@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from qurious.corpora.records import Record, Row, Unusable
 
@@ -16,9 +17,8 @@ def questions(place: str, page: Record) -> Iterator[Row]:
         tokens = [token["token"] for token in page["document_tokens"]]
     else:
         tokens = page["document_text"].split(" ")  # Not split(): a token may hold a no-break space.
-    judged = [(_flaw(annotation, tokens), annotation) for annotation in page["annotations"]]
-    flaw, annotation = max(judged, key=lambda pair: _FLAWS.index(pair[0]), default=(_FLAWS[0], {}))
-    if flaw:
+    annotation: Any = max(page["annotations"], key=lambda one: _FLAWS.index(_flaw(one, tokens)), default=None)
+    if flaw := _flaw(annotation, tokens) if annotation else "unanswerable":
         raise Unusable(f"{place}: no record here ({flaw}); filter the file with `qurious read nq`", flaw)
 
     def words(start: int, end: int) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from qurious.console import say
 from qurious.corpora import xsum
 from qurious.corpora.community import distinct_pairs
 from qurious.corpora.files import Data, find, split_of
@@ -46,6 +47,13 @@ def read(
 
     lists = [path for path in files if xsum.is_split_list(path)]
     official = xsum.official_splits(lists[0]) if lists else {}
+    articles = sum(suffix(path) == ".summary" for path in files)
+    if len(lists) == len(files):
+        raise UserError(f"{lists[0]}: there are no .summary files for this split list; add their folder")
+    if articles > 1 and not lists:
+        say(
+            f"No {xsum.SPLIT_LIST} is beside the articles, so the splits are hashed and not the official ones"
+        )
     kept = ("id", *schema.fields, *(["description"] if task == "firs" else []))
     for path in files:
         if path in lists:
@@ -55,9 +63,7 @@ def read(
             if official and suffix(path) == ".summary" and not (split := official.get(record["id"])):
                 tally["in no official split"] += 1
             else:
-                yield _example(
-                    task, split, "records", {name: record[name] for name in kept if name in record}
-                )
+                yield _example(task, split, "records", _only(kept, record))
 
 
 def read_inputs(
@@ -74,6 +80,11 @@ def _check_columns(schema: Schema, columns: Mapping[str, str] | None) -> None:
     for field in columns or ():
         if field not in schema.fields:
             raise unknown("field", field, schema.fields)
+
+
+def _only(fields: tuple[str, ...], record: Record) -> Record:
+    named = {name.lower(): value for name, value in record.items()} | record
+    return {field: named[field] for field in fields if named.get(field) not in ("", None)}
 
 
 def _example(task: str, split: str | None, source: str, record: Record) -> Example:

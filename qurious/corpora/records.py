@@ -93,7 +93,7 @@ def checked(schema: Schema, record: Mapping[str, Any], place: str, need_target: 
     for field in required:
         if field not in clean:
             found = ", ".join(map(str, record)) or "none"
-            raise UserError(f"{place}: the field {field!r} is missing (the fields here: {found})")
+            raise UserError(f"{place}: the field {field!r} is missing; add it (the fields here: {found})")
     for field in fields:
         if field == "answer_start" or field not in clean:
             continue
@@ -101,7 +101,7 @@ def checked(schema: Schema, record: Mapping[str, Any], place: str, need_target: 
         if not clean[field].strip():
             if field in required:
                 raise Unusable(f"{place}: the field {field!r} is empty; fill it in", f"empty {field}")
-            del clean[field]
+            clean[field] = ""
     if "answer_start" in fields:
         if (start := _answer_start(clean, place)) is None:
             clean.pop("answer_start", None)
@@ -123,7 +123,7 @@ def _text(value: Any, field: str, place: str) -> str:
         raise UserError(f"{place}: the field {field!r} must be text, not a {type(value).__name__}")
     if len(value) > MAX_FIELD_CHARACTERS:
         raise UserError(
-            f"{place}: the field {field!r} is over the limit of {MAX_FIELD_CHARACTERS:,} characters; shorten it"
+            f"{place}: {field!r} is over the limit of {MAX_FIELD_CHARACTERS:,} characters; shorten it"
         )
     try:
         value.encode()

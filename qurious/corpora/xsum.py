@@ -9,6 +9,7 @@ from qurious.corpora.records import SPLITS, Row
 from qurious.corpora.streams import lines
 from qurious.errors import UserError
 
+SPLIT_LIST = "XSum-TRAINING-DEV-TEST-SPLIT-90-5-5.json"
 _SECTION = re.compile(r"\[(?:SN|XSUM)\]([A-Z-]+)\[(?:SN|XSUM)\]")
 
 

@@ -52,7 +52,7 @@ def topics_layout(path: Path) -> tuple[int, str] | None:
         if start := _TOPIC_ROW.match(line):
             _, row = next(cells(itertools.islice(lines(path), index, None), start[1], str(path), index + 1))
             return (index, start[1]) if len(row) >= 4 and not any(row[4:]) else None
-        if len(re.findall(r"[^,;\t]+", line)) >= 4:
+        if len(re.findall(r"[^,;\t]+", line.replace('"', ""))) >= 4:
             return None  # That is no title but a header, or a row of something else.
     return None
 
