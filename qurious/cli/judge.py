@@ -114,6 +114,8 @@ def _score(args: argparse.Namespace) -> None:
             say(f"  {answer['place']}: {answer['answer'][:80]!r}")
     for reason, count in notes["dropped"].items():
         say(f"Dropped {count:,} rows: {reason}.")
+    for spelling, name in notes["respelt"].items():
+        say(f"Read {spelling!r} as {name!r}.")
     if notes["repeats"]:
         say(f"{notes['repeats']:,} rows repeat a worker's comparison within one file; all are counted.")
     if notes["lacking"]:

@@ -2,13 +2,14 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from qurious.corpora import tables
-from qurious.corpora.records import Row, canonical
+from qurious.corpora.records import Record, Row, canonical
 from qurious.errors import UserError, unknown
 from qurious.evaluation.best_worst import Judgement
 
@@ -38,7 +39,7 @@ def read(
     """The judgements in `files`, and a record of the rows that were not plain answers."""
     for field in columns.keys() - NAMES.keys():
         raise unknown("field", field, NAMES)
-    key = _Key(key_file)
+    key, systems, criteria = _Key(key_file), _Spellings(), _Spellings()
     found: dict[tuple, tuple[str, list[Judgement]]] = {}
     junk, dropped = [], Counter[str]()
     for file in files:
@@ -48,12 +49,15 @@ def read(
                 continue
             if empty := [field for field in ("item", "system_a", "system_b") if not row[field]]:
                 raise UserError(f"{place}: {empty[0]!r} is empty; fill it in")
-            a, b = (key.system(row[side], file, place) for side in ("system_a", "system_b"))
+            a, b = (
+                key.system(name, file, place) if _CODE.fullmatch(name) else systems.first(name)
+                for name in (row["system_a"], row["system_b"])
+            )
             if a == b:
                 raise UserError(f"{place}: {a!r} is compared with itself; mend or delete the row")
             if (outcome := OUTCOMES.get(row["best"].lower())) is None:
                 junk.append({"place": place, "answer": row["best"]})
-            identity = row["item"], a, b, row["criterion"], row["worker"]
+            identity = row["item"], a, b, criteria.first(row["criterion"]), row["worker"]
             # A judge who saves twice sends two files, the later holding all of the earlier.
             source, earlier = found.get(identity, (file, []))
             if source != file and row["worker"]:
@@ -74,6 +78,7 @@ def read(
         "junk": junk,
         "dropped": +dropped,
         "repeats": repeats,
+        "respelt": systems.respelt | criteria.respelt,
         "lacking": key.lacking(judgements),
     }
 
@@ -82,11 +87,29 @@ def _rows(file: str, columns: Mapping[str, str]) -> Iterator[Row]:
     known = [prefix + name for names in NAMES.values() for name in names for prefix in PREFIXES]
     chosen: dict[tuple, dict[str, str | None]] = {}
     for place, row in tables.rows(file, [*known, STATUS], columns):
+        if "best" not in row:
+            row = _with_crowd_form_answer(row, place)
         if (header := tuple(row)) not in chosen:
             chosen[header] = {field: _column(field, header, place, columns) for field in NAMES}
         values = {field: row.get(column or "") for field, column in chosen[header].items()}
         values[STATUS] = row.get(STATUS)
         yield place, {field: "" if value is None else str(value).strip() for field, value in values.items()}
+
+
+def _with_crowd_form_answer(row: Record, place: str) -> Record:
+    """A layout put in a `crowd-form` returns its radio buttons as a column each, or as JSON in one."""
+    buttons = {
+        name.removeprefix("Answer.best."): row[name] for name in row if name.startswith("Answer.best.")
+    }
+    if answers := row.get("Answer.taskAnswers"):
+        try:
+            buttons = dict(json.loads(answers)[0]["best"])
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise UserError(
+                f"{place}: Answer.taskAnswers lacks our layout's answer; add a 'best' column"
+            ) from None
+    pressed = [name for name, state in buttons.items() if str(state).lower() == "true"]
+    return {**row, "best": ",".join(pressed)} if buttons else row
 
 
 def _column(field: str, header: Sequence[str], place: str, columns: Mapping[str, str]) -> str | None:
@@ -103,6 +126,20 @@ def _column(field: str, header: Sequence[str], place: str, columns: Mapping[str,
     return found[0] if found else None
 
 
+class _Spellings:
+    """Keeps a name typed in two ways, `Fluency.` and `fluency`, from splitting the results in two."""
+
+    def __init__(self) -> None:
+        self.firsts: dict[str, str] = {}
+        self.respelt: dict[str, str] = {}
+
+    def first(self, name: str) -> str:
+        first = self.firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            self.respelt[name] = first
+        return first
+
+
 class _Key:
     """Turns a study's blinding codes back into names. The key is read only once a code is met."""
 
@@ -111,8 +148,6 @@ class _Key:
         self.plan: Mapping[str, Any] | None = None
 
     def system(self, name: str, file: str, place: str) -> str:
-        if not _CODE.fullmatch(name):
-            return name
         if self.plan is None:
             self.path = self.path or str(Path(file).with_name(KEY_FILE))
             try:

@@ -65,11 +65,19 @@ def test_the_seed_decides_the_study(qurious, systems, study, tmp_path):
         assert (read_csv(tmp_path / f"{seed}/pairs.csv") == read_csv(study / "pairs.csv")) == same
 
 
-def test_mechanical_turks_results_are_unblinded_and_scored(qurious, study, tmp_path):
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda best: {"Answer.best": best},
+        lambda best: {f"Answer.best.{name}": str(name == best).lower() for name in ("A", "B", "tie")},
+        lambda best: {"Answer.taskAnswers": json.dumps([{"best": {name: name == best for name in "AB"}}])},
+    ],
+)
+def test_mechanical_turks_results_are_unblinded_and_scored(qurious, study, tmp_path, answer):
     results = [
         {"HITId": f"H{number}", "WorkerId": worker, "AssignmentStatus": status}
         | {f"Input.{name}": cell for name, cell in row.items()}
-        | {"Answer.best": preferred(row) if status == "Approved" else "A", "Approve": "", "Reject": ""}
+        | answer(preferred(row) if status == "Approved" else "A")
         for number, row in enumerate(read_csv(study / "pairs.csv"))
         for worker, status in [("W1", "Approved"), ("W2", "Approved"), ("W3", "Rejected")]
     ]
@@ -136,8 +144,8 @@ def test_the_tests_observe_each_items_mean(qurious, write_lines):
     assert "x > y" in qurious("judge", "score", file).out
 
 
-def test_other_column_names_junk_and_blanks(qurious, write_lines):
-    lines = ["Our study", "Item;Left;System B;Pick;Worker", "1;x;y; a ;w", "", "2;y;x;?;w", "3;x;y;;w"]
+def test_other_column_names_spellings_junk_and_blanks(qurious, write_lines):
+    lines = ["Our study", "Item;Left;System B;Pick;Worker", "1;x;y; a ;w", "", "2;Y;x.;?;w", "3;x;y;;w"]
     options = "--column", "system_a=Left", "--column", "best=pick", "--json"
     [result] = qurious("judge", "score", write_lines("votes.csv", lines), *options).lines
     assert result["scores"] == {"x": 0.5, "y": -0.5}

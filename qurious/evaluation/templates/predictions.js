@@ -8,7 +8,7 @@ function marked(text, inputWords) {
   const nodes = [];
   parts.forEach((part, index) => {
     if (!part) return;
-    const inside = copied(index) || (copied(index - 1) && copied(index + 1));
+    const inside = copied(index) || (part === " " && copied(index - 1) && copied(index + 1));
     if (inside && nodes.at(-1)?.tagName !== "MARK") nodes.push(element("mark", {}));
     if (inside) nodes.at(-1).append(part); else nodes.push(part);
   });
