@@ -22,6 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--language", default="en", help="for community_qa, the language code to keep, or 'any' (default: en)"
     )
+    add_column_argument(parser)
+
+
+def add_column_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--column",
         metavar="FIELD=NAME",
@@ -45,11 +49,13 @@ def run(args: argparse.Namespace) -> None:
     dropped: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
     language = None if args.language == "any" else args.language
-    escape = (sys.stdout.encoding or "utf-8").lower() != "utf-8"
+    utf8 = (sys.stdout.encoding or "utf-8").lower() == "utf-8"
     for example in read(args.task, args.paths, language=language, columns=dict(args.column), tally=dropped):
         sizes[example.split] += 1
         if args.split in (None, example.split):
-            print(json.dumps(example.record, ensure_ascii=escape))
+            line = json.dumps(example.record, ensure_ascii=False)
+            # Some tools take characters such as U+2028 for the end of a line.
+            print(line if utf8 and line.isprintable() else json.dumps(example.record))
 
     say("Read " + (", ".join(f"{sizes[split]:,} {split}" for split in SPLITS if sizes[split]) or "nothing"))
     for reason, count in dropped.most_common():

@@ -1,12 +1,12 @@
 """The language filter, on CLD2. It drops a pair only on evidence, since code and short text give little."""
 
 from collections.abc import Callable
-from typing import Any
 
 from qurious.errors import unknown
 
 SAMPLE_CHARACTERS = 1000
-SHORT_BYTES = 25  # A shorter title, such as "Python and MySQL", misleads the detector.
+# Shorter text, such as "Python and MySQL", misleads the detector when it is judged alone.
+SHORT_QUESTION_BYTES, SHORT_ANSWER_BYTES = 25, 40
 _CLD2_CODES = {"he": "iw", "jv": "jw", "nb": "no"}
 
 
@@ -19,20 +19,24 @@ def language_filter(language: str) -> Callable[[str, str], bool]:
     if code not in known:
         raise unknown("language code", language, (code for code in known if len(code) == 2))
 
-    def languages(text: str, **options: Any) -> list[str]:
+    def languages(text: str, best_effort: bool = False) -> list[str]:
         """Those surely in `text`, the main one first."""
+        options = {"isPlainText": True, "hintLanguage": code, "bestEffort": best_effort}
         try:
-            reliable, _, found = pycld2.detect(text, isPlainText=True, **options)
+            reliable, _, found = pycld2.detect(text, **options)
         except pycld2.error:  # CLD2 refuses control characters.
-            reliable, _, found = pycld2.detect("".join(filter(str.isprintable, text)), True, **options)
+            reliable, _, found = pycld2.detect("".join(filter(str.isprintable, text)), **options)
         return [entry[1].partition("-")[0] for entry in found if reliable and entry[1] != "un"]
 
     def accepts(question: str, answer: str) -> bool:
-        in_pair = languages(f"{question} {answer[:SAMPLE_CHARACTERS]}", bestEffort=True, hintLanguage=code)
-        if in_pair and in_pair[0] != code:
+        sample = answer[:SAMPLE_CHARACTERS]
+        if len(sample.encode()) >= SHORT_ANSWER_BYTES:
+            in_answer = languages(sample)
+        else:
+            in_answer = languages(f"{question} {answer}", best_effort=True)
+        if in_answer and in_answer[0] != code:
             return False
-        # The question is the target, and a long answer would outvote it.
-        in_question = languages(question, hintLanguage=code) if len(question.encode()) >= SHORT_BYTES else []
+        in_question = languages(question) if len(question.encode()) >= SHORT_QUESTION_BYTES else []
         return not in_question or code in in_question
 
     return accepts
