@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from qurious.cli.flags import spell_out_overrides
 from qurious.errors import UserError
 
 COMMANDS = {
@@ -37,7 +38,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
             module = importlib.import_module(f"qurious.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    return parser.parse_args(argv)
+    return parser.parse_args(spell_out_overrides(argv))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -49,8 +49,9 @@ class TransformerConfig:
 class FIQGConfig:
     """The defaults are the paper's."""
 
-    vocabulary_size: Count = 20000  # words with an embedding
-    generated_words: Count = 20000  # the commonest of them, which can be produced without copying
+    vocabulary_size: Count = 20000  # words with an embedding; the vocabulary sets it
+    generated_words: Count = 20000  # those that can be produced without copying; likewise
+    min_count: Annotated[int, Meta(ge=0)] = 0  # generate only words that this many rewrites add; 0 for all
     word_width: Count = 300  # the GloVe file's, when there is one
     frozen_words: bool = True
     pos_width: Annotated[int, Meta(ge=0)] = 16
@@ -61,8 +62,7 @@ class FIQGConfig:
     readout_width: Annotated[int, Meta(gt=0, multiple_of=2)] = 128
     # Not in the paper:
     clue_width: Annotated[int, Meta(ge=0)] = 0  # embeds a word's case, and whether the other text has it
-    selective_read: bool = False  # the decoder reads the encoder's state at the word that it just copied
-    coverage: bool = False  # attention knows which words were already copied
+    tracking: bool = False  # the decoder follows which input words it has copied
 
     @property
     def learning_rate(self) -> float:

@@ -37,7 +37,7 @@ class Model(nnx.Module, abc.ABC):
         """What decoding reads of each input, padded to `length`. Leaves start with the example axis."""
 
     @abc.abstractmethod
-    def empty_state(self, examples: int, beams: int, steps: int) -> PyTree:
+    def empty_state(self, memory: PyTree, beams: int, steps: int) -> PyTree:
         """The decoder's state. A step at position 0 must not depend on it, so that slots can be reused."""
 
     @abc.abstractmethod
@@ -52,7 +52,7 @@ class Model(nnx.Module, abc.ABC):
         """Log-probabilities of the next token, where each beam extends beam `parents` by `tokens`."""
 
     @abc.abstractmethod
-    def flops(self, inputs: np.ndarray, targets: np.ndarray) -> float:
+    def flops(self, lengths: dict[str, np.ndarray]) -> float:
         """The useful operations of one training pass over examples of these lengths."""
 
     def declared(self) -> dict[str, Any]:

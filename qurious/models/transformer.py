@@ -113,8 +113,8 @@ class Transformer(Model):
         layers = [kv_cache.by_example(cross.read(encoded), rows) for cross in self.cross]
         return {"layers": layers, "lengths": batch["example_length"]}
 
-    def empty_state(self, examples: int, beams: int, steps: int) -> PyTree:
-        shape = (examples, self.config.heads, steps, beams, self.config.head_width)
+    def empty_state(self, memory: PyTree, beams: int, steps: int) -> PyTree:
+        shape = (len(memory["lengths"]), self.config.heads, steps, beams, self.config.head_width)
         return kv_cache.empty(len(self.cross), shape, self.compute.dtype)
 
     def step(
@@ -129,9 +129,9 @@ class Transformer(Model):
         logits = self._predict(self._finish(stack, x, None))
         return jax.nn.log_softmax(logits).reshape(*tokens.shape, -1), cache.state()
 
-    def flops(self, inputs: np.ndarray, targets: np.ndarray) -> float:
+    def flops(self, lengths: dict[str, np.ndarray]) -> float:
         config, depth = self.config, len(self.cross)
-        inputs, targets = inputs.astype(float), targets.astype(float)
+        inputs, targets = lengths["inputs"].astype(float), lengths["targets"].astype(float)
         inner = config.heads * config.head_width
         layer = config.width * (4 * inner + (3 if config.gated else 2) * config.mlp_width)
         half_cross = 2 * config.width * inner

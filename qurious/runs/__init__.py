@@ -1,0 +1,1 @@
+"""A run: its settings, its directory, its checkpoints, and the model that they describe."""

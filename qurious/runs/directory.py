@@ -1,0 +1,87 @@
+"""A run directory describes itself: its format, settings and vocabulary lie beside its checkpoints."""
+
+import contextlib
+import dataclasses
+import fcntl
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from qurious import storage
+from qurious.data.vocabulary import Vocabulary
+from qurious.errors import UserError
+from qurious.runs.families import family
+from qurious.runs.settings import Settings
+
+FORMAT = 1
+_OURS = ("config.gin", "metrics.jsonl", "vocabulary", "checkpoint_", "inference_eval")
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    """The contents of `run.json`."""
+
+    settings: Settings
+    vocabulary: str  # digests, by which a change is noticed
+    tokens: str
+    cache: str  # where the tokens were last seen
+    format: int = FORMAT
+
+
+class RunDirectory:
+    def __init__(self, location: str) -> None:
+        self.path = storage.path(location)
+
+    def describe(self) -> Description | None:
+        file = self.path / "run.json"
+        if not file.exists():
+            return None
+        try:
+            content = json.loads(file.read_bytes())
+            if content["format"] > FORMAT:
+                raise UserError(f"{self.path} has format {content['format']}, and this Qurious reads up to {FORMAT}; upgrade it")
+            return msgspec.convert(content, Description)
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{file} is damaged: {error}") from error
+
+    def vocabulary(self, description: Description) -> Vocabulary:
+        kind, folder = family(description.settings).vocabulary_type, self.path / "vocabulary"
+        files = kind.read(folder)
+        if Vocabulary(files).digest != description.vocabulary:
+            raise UserError(f"{folder} is missing or changed; copy the whole run directory")
+        return kind(files)
+
+    def check_unused(self) -> None:
+        """A new run may share its folder with logs and notes, but not with files that it would replace."""
+        for child in self.path.iterdir() if self.path.exists() else ():
+            if child.name.startswith(_OURS):
+                raise UserError(f"{self.path} holds {child.name} but is not a Qurious run; choose another MODEL_DIR")
+
+    def write(self, description: Description, vocabulary: Vocabulary, config: str) -> None:
+        """`run.json` comes first: it marks the folder as ours, so that a kill here blocks no restart."""
+        storage.write(self.path / "run.json", msgspec.json.format(msgspec.json.encode(description)))
+        storage.write(self.path / "config.gin", config)
+        vocabulary.save(self.path / "vocabulary")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Refuses a second job. The kernel drops the lock with its process, so a killed job leaves none."""
+        if storage.is_remote(self.path):
+            yield
+            return
+        folder = Path(self.path)
+        created = not folder.exists()
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / ".lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UserError(f"another job is training in {folder}; stop it, or choose another MODEL_DIR") from None
+            try:
+                yield
+            finally:
+                if created and [child.name for child in folder.iterdir()] == [".lock"]:
+                    (folder / ".lock").unlink()
+                    folder.rmdir()

@@ -1,0 +1,96 @@
+"""Where weights come from: a run directory, one of its checkpoints, or a Hugging Face model."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from qurious import storage
+from qurious.data.subwords import Subwords
+from qurious.data.vocabulary import Vocabulary
+from qurious.errors import UserError
+from qurious.models import pretrained
+from qurious.models.model import Model, Weights, draw
+from qurious.runs.checkpoints import Checkpoints
+from qurious.runs.directory import Description, RunDirectory
+from qurious.runs.settings import Settings
+
+EXPORTED_SETTINGS = "qurious.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    name: str
+    settings: Settings
+    vocabulary: Vocabulary
+    weights: Callable[[Model, int], Weights]  # from a model and a seed, already sharded
+    run: tuple[RunDirectory, Description] | None = None
+    step: int | None = None
+
+
+def abstract_weights(model: Model) -> dict[str, jax.ShapeDtypeStruct]:
+    shapes = model.shapes()
+    return {
+        name: jax.ShapeDtypeStruct(shapes[name], np.float32, sharding=model.compute.sharding(each.axes, shapes[name]))
+        for name, each in model.declared().items()
+    }
+
+
+def create_weights(model: Model, seed: int, given: Callable[[str, tuple[int, ...]], np.ndarray | None]) -> Weights:
+    """Makes one weight at a time on the host, and hands each device its slice alone."""
+    weights, declared = {}, model.declared()
+    for name, target in abstract_weights(model).items():
+        value = given(name, target.shape)
+        value = draw(name, declared[name], seed) if value is None else value
+        weights[name] = jax.make_array_from_callback(target.shape, target.sharding, value.__getitem__)
+    return weights
+
+
+def from_run(location: str) -> Origin | None:
+    """A run at its best checkpoint, or at the one that `location` names; None if it is no run."""
+    path = storage.path(location)
+    named = re.fullmatch(r"checkpoint_(\d+)", path.name)
+    directory = RunDirectory(str(path.parent if named else path))
+    if (description := directory.describe()) is None:
+        return None
+    checkpoints = Checkpoints(directory.path)
+    step = int(named[1]) if named else checkpoints.best()
+    if step not in checkpoints.steps():
+        raise UserError(f"{directory.path} has no checkpoint of step {step}; it has {checkpoints.steps()}")
+
+    def weights(model: Model, _: int) -> Weights:
+        return checkpoints.restore(step, {"weights": abstract_weights(model)})["weights"]
+
+    vocabulary = directory.vocabulary(description)
+    return Origin(f"{directory.path}, step {step}", description.settings, vocabulary, weights, (directory, description), step)
+
+
+def from_huggingface(name: str, *, warm: bool = True) -> Origin:
+    """Without `warm`, only the architecture and the vocabulary are taken."""
+    source = pretrained.Pretrained(pretrained.fetch(name, weights=warm))
+    given: Mapping[str, Any] = {"transformer": source.architecture()}
+    if (file := source.folder / EXPORTED_SETTINGS).exists():
+        given = {**json.loads(file.read_bytes())["settings"], **given}
+
+    def weights(model: Any, seed: int) -> Weights:
+        return create_weights(model, seed, lambda key, shape: source.weight(model.config, key, shape) if warm else None)
+
+    try:
+        settings = Settings().updated(given)
+    except UserError as error:
+        raise UserError(f"{name} is not supported: {error}") from error
+    return Origin(name if warm else "random weights", settings, Subwords.pretrained(source.folder), weights)
+
+
+def trained(location: str, *, hub: bool = False) -> Origin:
+    """A run or an exported folder. Only with `hub` may a name that is no path reach the network."""
+    if origin := from_run(location):
+        return origin
+    if not (storage.path(location) / "config.json").exists() and (not hub or storage.path(location).exists()):
+        problem = "holds neither run.json nor config.json" if storage.path(location).exists() else "does not exist"
+        raise UserError(f"{location} {problem}; name a run directory or a Hugging Face model folder")
+    return from_huggingface(location)

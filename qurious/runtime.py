@@ -1,0 +1,44 @@
+"""Process-wide switches for speed, which must be set before JAX first uses a device."""
+
+import ctypes
+import os
+import platform
+from pathlib import Path
+
+from qurious import storage
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from giving each step's scratch buffers back to the kernel, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(arena_max, 1)  # only the main arena can hold a buffer of over 64 MB
+        mallopt(mmap_max, 0)
+        mallopt(trim_threshold, -1)
+
+
+def cache_compiled_programs() -> None:
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(storage.cache_home() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def ask_for_determinism() -> None:
+    """GPUs add in whatever order is fastest unless told otherwise."""
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"
+
+
+def best_precision() -> str:
+    """bf16 products wherever the hardware has them; elsewhere they are slower than fp32."""
+    import jax
+
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        info = Path("/proc/cpuinfo")
+        native = info.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(info.read_text().split())
+    else:
+        native = float(getattr(device, "compute_capability", "8.0").removeprefix("gfx")[:3]) >= 8
+    return "bfloat16" if native else "float32"

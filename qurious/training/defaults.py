@@ -1,0 +1,55 @@
+"""Chooses the settings that a user left open, to suit the device, the data and the run's length."""
+
+import math
+
+from qurious import runtime
+from qurious.data.sampler import Sampler
+from qurious.errors import unknown
+from qurious.evaluation.protocols import PROTOCOLS
+from qurious.runs.families import Family, spec
+from qurious.runs.settings import Job, Settings
+
+LEAST_TOKENS = 2048  # in a step
+DEVICE_TOKENS = {"cpu": 2048, "gpu": 20480, "tpu": 8192}  # about what keeps one device busy
+LEAST_STEPS_PER_EPOCH = 100
+SCORE_KEYS = ("bleu1", "bleu2", "bleu3", "bleu4", "rouge1", "rouge2", "rougeL")
+
+
+def batch_size(family: Family, rows_per_epoch: int, platform: str, shards: int) -> int:
+    """Enough rows to keep every device busy, unless a small corpus would then get too few updates."""
+    least = min(math.ceil(LEAST_TOKENS / family.row_length), rows_per_epoch)
+    most = shards * math.ceil(DEVICE_TOKENS[platform] / family.row_length)
+    return shards * math.ceil(min(max(rows_per_epoch // LEAST_STEPS_PER_EPOCH, least), most) / shards)
+
+
+def fill(family: Family, sampler: Sampler) -> Settings:
+    settings, task = family.settings, family.settings.data.task
+    training, optimizer = settings.training, settings.optimizer
+    steps = settings.job.steps or sampler.steps(settings.job.epochs or spec(task).epochs)
+    metric = training.best_metric or ("loss" if spec(task).by_loss or task not in PROTOCOLS else PROTOCOLS[task].metric)
+    if task in PROTOCOLS and metric not in ("loss", *SCORE_KEYS):
+        raise unknown("BEST_METRIC", metric, ("loss", *SCORE_KEYS))
+    warmup = min(max(steps // 16, 1), 4000) if optimizer.warmup_steps is None else optimizer.warmup_steps
+    return settings.updated(
+        {
+            "data": {"lengths": family.lengths},
+            "training": {
+                "batch_size": sampler.batch_size,
+                "precision": training.precision or runtime.best_precision(),
+                "best_metric": metric,
+            },
+            "optimizer": {"learning_rate": optimizer.learning_rate or family.config.learning_rate, "warmup_steps": warmup},
+            "job": {"steps": steps},
+        }
+    )
+
+
+def periods(job: Job) -> tuple[int, int, int]:
+    """Of logging, validation and saving. They are not stored, so they follow a raised TRAIN_STEPS."""
+    assert job.steps is not None
+
+    def round_down(number: int) -> int:
+        return max(step * 10**power for power in range(9) for step in (1, 2, 5) if step * 10**power <= max(number, 1))
+
+    validation = job.eval_period or min(max(round_down(job.steps // 3), 50), 5000)
+    return job.log_period or min(round_down(job.steps // 20), 100), validation, job.save_period or min(validation, 1000)
