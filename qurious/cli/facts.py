@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from qurious.cli.read import field_and_column
+from qurious.cli.read import add_column_argument
 from qurious.console import progress, say
 from qurious.corpora.reading import read
 from qurious.corpora.records import Record
@@ -29,14 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         step = steps.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)
         step.add_argument("path", metavar="PATH", help=f"{holds}; - is JSON Lines on standard input")
         step.add_argument("--out", metavar="FILE", help="write here and not to standard output")
-        step.add_argument(
-            "--column",
-            metavar="FIELD=NAME",
-            type=field_and_column,
-            action="append",
-            default=[],
-            help="take FIELD from the column NAME; repeats",
-        )
+        add_column_argument(step)
         step.set_defaults(make=make)
         return step
 
@@ -132,7 +125,7 @@ def _map(args: argparse.Namespace, outcomes: Counter[str]) -> Iterator[Record]:
 
 def _having(field: str, records: Iterable[Record], outcomes: Counter[str]) -> Iterator[Record]:
     for record in records:
-        if field in record:
+        if record.get(field):
             yield record
         else:
             outcomes[f"no {field}"] += 1

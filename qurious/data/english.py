@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -63,4 +64,7 @@ def pipeline() -> "Language":
             del sys.modules["torch"]
     if not spacy.util.is_package(MODEL):
         raise UserError(f"this needs spaCy's English model; run: python -m spacy download {MODEL}")
-    return spacy.load(MODEL, exclude=["senter"])
+    nlp = spacy.load(MODEL, exclude=["senter"])
+    # Peeling punctuation off a run without spaces takes quadratic time, so a long run stays one token.
+    nlp.tokenizer.token_match = re.compile(r".{200}").match  # type: ignore[union-attr]
+    return nlp

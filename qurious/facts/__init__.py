@@ -1,0 +1,1 @@
+"""From questions to entities, descriptions, facts and variations: the FIRS pipeline."""

@@ -35,7 +35,8 @@ FAMILIES = {
 FAMILY_OF = {kind: family for family, kinds in FAMILIES.items() for kind in kinds.split()}
 DEFINITION = re.compile(
     r" (?:is|was|are|were) (.*?)"
-    r"(?: (?:of|in|on|at|by|for|from|with|that|which|who|and|\w+ed [a-z]{2})\b|[,;.] |$)"
+    r"(?: (?:of|in|on|at|to|by|for|from|with|about|near|between"
+    r"|that|which|who|and|\w+ed [a-z]{2})\b|[,;.] |$)"
 )
 
 

@@ -78,7 +78,9 @@ def _sentence_facts(sentence: "Span", references: References) -> Iterator[Fact]:
         is_told = noun.dep_ in {"attr", "nsubj", "nsubjpass"} or _is_entity(noun, references, or_kind=True)
         # Later sentences stray from the entity, and people seldom take their common nouns.
         if not is_told and (noun.pos_ == "PROPN" or (noun.pos_ == "NOUN" and sentence.start == 0)):
-            phrase = write(_with_prepositions(noun) if noun.pos_ == "PROPN" else _with_of(noun))
+            phrase = write(
+                _with_prepositions(noun) if noun.pos_ == "PROPN" else _with_next_phrase(noun, "of")
+            )
             yield Fact(f"{name} {phrase}".strip(), phrase, name)
 
 
@@ -123,7 +125,7 @@ def _predicates(verb: "Token") -> Iterator[list["Token"]]:
     for kind in children(verb, "attr"):
         for noun in (kind, *kind.conjuncts):
             yield group + _with_prepositions(noun)
-            yield group + _with_first_preposition(noun)
+            yield group + _with_next_phrase(noun)
             # "an American multinational technology company" is "an American company".
             for adjective in children(noun, "amod")[:1]:
                 yield [*group, *children(noun, "det"), *_below(adjective, {"conj", "cc"}), noun]
@@ -143,19 +145,13 @@ def _core(noun: "Token") -> list["Token"]:
     return [noun, *children(noun, "nummod"), *(token for child in lefts for token in child.subtree)]
 
 
-def _with_of(noun: "Token") -> list["Token"]:
+def _with_next_phrase(noun: "Token", only: str | None = None) -> list["Token"]:
+    """The core, with a preposition that follows at once and its object's core: "a city in Spain"."""
     tokens = _core(noun)
     for preposition in children(noun, "prep"):
-        for owner in children(preposition, "pobj") if preposition.lower_ == "of" else ():
-            tokens += [preposition, *_core(owner)]
-    return tokens
-
-
-def _with_first_preposition(noun: "Token") -> list["Token"]:
-    tokens = _core(noun)
-    for preposition in [child for child in noun.rights if child.dep_ == "prep"][:1]:
-        for place in children(preposition, "pobj"):
-            tokens += [preposition, *_core(place)]
+        if preposition.i == noun.i + 1 and only in (None, preposition.lower_):
+            for target in children(preposition, "pobj"):
+                tokens += [preposition, *_core(target)]
     return tokens
 
 

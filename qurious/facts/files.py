@@ -30,7 +30,7 @@ def read_questions(schema: Schema, path: str, columns: Mapping[str, str]) -> Ite
 
 def write_lines(records: Iterable[Record], path: str | None) -> None:
     """JSON Lines, to standard output or to a file that appears only when it is whole."""
-    lines = (json.dumps(record, ensure_ascii=False) for record in records)
+    lines = map(json.dumps, records)
     if path is None:
         for line in lines:
             print(line)

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Set
 
@@ -14,7 +15,7 @@ CLITIC_OR_INITIAL_DOT = re.compile(r"(?<=\w)['’]s\b|(?<=\b[^\W\d])\.")
 
 
 def words(text: str) -> list[str]:
-    return WORD.findall(CLITIC_OR_INITIAL_DOT.sub("", text.casefold()))
+    return WORD.findall(CLITIC_OR_INITIAL_DOT.sub("", unicodedata.normalize("NFKC", text).casefold()))
 
 
 @functools.cache
