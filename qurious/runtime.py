@@ -21,9 +21,14 @@ def keep_freed_memory() -> None:
 def cache_compiled_programs() -> None:
     import jax
 
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(storage.cache_home() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def compiler_options(device_kind: str) -> dict[str, str]:
+    """By default XLA orders a CPU program for concurrency, which takes gigabytes and gains no time."""
+    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if device_kind == "cpu" else {}
 
 
 def ask_for_determinism() -> None:

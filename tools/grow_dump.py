@@ -27,9 +27,7 @@ Post = dict[str, str]
 def grow(source_folder: PathLike, out_folder: PathLike, pairs: int) -> Path:
     """Writes out_folder/Posts.xml, of which the default filters keep exactly `pairs` pairs."""
     destination = Path(out_folder, "Posts.xml")
-    dumps = [
-        path for path in find("community_qa", source_folder) if community_format(path) == "stackexchange"
-    ]
+    dumps = [path for path in find("community_qa", source_folder) if community_format(path) == "stackexchange"]
     if destination.resolve() in map(Path.resolve, dumps):
         raise UserError(f"{destination} is one of the sources; choose a folder outside {source_folder}")
     sites = [[post for _, post in posts(path)] for path in dumps]
@@ -57,9 +55,7 @@ def grow(source_folder: PathLike, out_folder: PathLike, pairs: int) -> Path:
 def _templates(site: list[Post]) -> list[tuple[int, int, list[str], bool]]:
     """Each row's id, parent, other attributes cut where the copy's number goes, and whether it is kept."""
     in_english = language_filter("en")
-    titles = {
-        post["Id"]: single_spaced(post.get("Title", "")) for post in site if post["PostTypeId"] == QUESTION
-    }
+    titles = {post["Id"]: single_spaced(post.get("Title", "")) for post in site if post["PostTypeId"] == QUESTION}
     seen: set[tuple[str, str]] = set()
     templates = []
     for post in site:
@@ -74,9 +70,7 @@ def _templates(site: list[Post]) -> list[tuple[int, int, list[str], bool]]:
             if question and int(post["Score"]) >= 1 and pair not in seen:
                 seen.add(pair)
                 kept = in_english(f"{question} 1", f"{answer} 1")
-        text = " ".join(
-            f"{name}={quoteattr(value, {chr(34): '&quot;'})}" for name, value in attributes.items()
-        )
+        text = " ".join(f"{name}={quoteattr(value, {chr(34): '&quot;'})}" for name, value in attributes.items())
         templates.append((int(post["Id"]), int(post.get("ParentId", 0)), text.split("\0"), kept))
     return templates
 

@@ -9,9 +9,7 @@ from qurious.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    editions = "; ".join(
-        f"{name}: {', '.join(c.editions)}" for name, c in CORPORA.items() if len(c.editions) > 1
-    )
+    editions = "; ".join(f"{name}: {', '.join(c.editions)}" for name, c in CORPORA.items() if len(c.editions) > 1)
     parser.add_argument("corpus", metavar="CORPUS", help=f"one of {', '.join(CORPORA)}")
     parser.add_argument(
         "choices",
@@ -19,13 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         help=f"Stack Exchange sites, or an edition, by default the first ({editions})",
     )
-    parser.add_argument(
-        "--out", metavar="DIR", type=Path, help="the folder for the files (default: data/CORPUS)"
-    )
+    parser.add_argument("--out", metavar="DIR", type=Path, help="the folder for the files (default: data/CORPUS)")
     parser.add_argument("--mirror", metavar="URL", help="fetch URL/FILE in place of the publisher's copy")
-    parser.add_argument(
-        "--list", action="store_true", help="print the terms and addresses, and fetch nothing"
-    )
+    parser.add_argument("--list", action="store_true", help="print the terms and addresses, and fetch nothing")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -41,9 +35,7 @@ def run(args: argparse.Namespace) -> None:
         # 2.0 repeats the questions of 1.1, and training reads every file of a folder.
         for other in sorted({name for files in corpus.editions.values() for name in files} - set(names)):
             if (folder / other).exists():
-                raise UserError(
-                    f"{folder} holds {other}, of another edition; choose another folder with --out"
-                )
+                raise UserError(f"{folder} holds {other}, of another edition; choose another folder with --out")
 
     say(f"{corpus.credit}\nTerms: {corpus.terms}")
     for name in names:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from qurious.cli.read import add_column_argument
+from qurious.cli import flags
 from qurious.console import progress, say
 from qurious.corpora.reading import read
 from qurious.corpora.records import Record
@@ -29,15 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         step = steps.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)
         step.add_argument("path", metavar="PATH", help=f"{holds}; - is JSON Lines on standard input")
         step.add_argument("--out", metavar="FILE", help="write here and not to standard output")
-        add_column_argument(step)
+        flags.add_columns(step)
         step.set_defaults(make=make)
         return step
 
     questions = "a SQuAD file, or a table with question and optional answer and context"
     tagging = add("candidates", "Find the entities in questions and answers", _candidates, questions)
-    add_lookup_arguments(
-        add("describe", "Add each entity's description", _describe, questions), required=True
-    )
+    add_lookup_arguments(add("describe", "Add each entity's description", _describe, questions), required=True)
     parsing = add("extract", "Cut descriptions into facts", _extract, "a table with description")
     for step in (tagging, parsing):
         step.add_argument(

@@ -5,8 +5,6 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from qurious.errors import UserError
-
 if TYPE_CHECKING:
     from qurious.runs.settings import Given
 
@@ -22,7 +20,9 @@ def spell_out_overrides(argv: Sequence[str]) -> list[str]:
 
 
 def add_gin(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("configuration", "--gin.NAME=VALUE sets a macro or a binding; strings need no quotes.")
+    group = parser.add_argument_group(
+        "configuration", "--gin.NAME=VALUE sets a macro or a binding; strings need no quotes."
+    )
     group.add_argument("--gin_file", action="append", default=[], metavar="FILE", help="repeats, and later files win")
     group.add_argument("--gin_bindings", action="append", default=[], metavar="STATEMENT", help="a line of gin")
     group.add_argument("--gin_search_paths", action="append", default=[], metavar="DIRS", help="comma-separated")
@@ -34,8 +34,13 @@ def given(args: argparse.Namespace) -> "Given":
     from qurious.runs import ginfiles
 
     overrides = [*args.gin, *([f"TFDS_DATA_DIR={args.tfds_data_dir}"] if args.tfds_data_dir else [])]
-    bindings = [*args.gin_bindings, *(ginfiles.binding(*override.partition("=")[::2]) for override in overrides)]
-    return ginfiles.parse(args.gin_file, bindings, [path for paths in args.gin_search_paths for path in paths.split(",")])
+    bindings = [
+        *args.gin_bindings,
+        *(ginfiles.binding(*override.partition("=")[::2]) for override in overrides),
+    ]
+    return ginfiles.parse(
+        args.gin_file, bindings, [path for paths in args.gin_search_paths for path in paths.split(",")]
+    )
 
 
 def add_hosts(parser: argparse.ArgumentParser) -> None:
@@ -76,14 +81,31 @@ def search(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_columns(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--column", action="append", default=[], metavar="FIELD=NAME", help="the column that holds a field")
+    parser.add_argument(
+        "--column",
+        metavar="FIELD=NAME",
+        type=_field_and_column,
+        action="append",
+        default=[],
+        help="take FIELD from the column NAME; repeats",
+    )
 
 
-def columns(args: argparse.Namespace) -> dict[str, str] | None:
-    for pair in args.column:
-        if "=" not in pair:
-            raise UserError(f"--column takes FIELD=NAME, such as context=Passage, not {pair!r}")
-    return dict(pair.split("=", 1) for pair in args.column) or None
+def _field_and_column(text: str) -> tuple[str, str]:
+    field, _, column = text.partition("=")
+    if not field or not column:
+        raise argparse.ArgumentTypeError(f"{text!r} is not FIELD=NAME, as in question=title")
+    return field, column
+
+
+def add_meteor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--meteor", action=argparse.BooleanOptionalAction, help="default: if its extra and Java are installed"
+    )
+
+
+def split(name: str) -> str:
+    return "validation" if name == "dev" else name
 
 
 def positive(text: str) -> int:

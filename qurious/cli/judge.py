@@ -6,7 +6,7 @@ import random
 import re
 from pathlib import Path
 
-from qurious.cli.read import field_and_column
+from qurious.cli import flags
 from qurious.console import say
 from qurious.errors import UserError
 
@@ -15,9 +15,7 @@ SHOWN_JUNK = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
-    add = _action(
-        actions, "make", "Draw blinded pairs, as a CSV for Mechanical Turk and a local page"
-    ).add_argument
+    add = _action(actions, "make", "Draw blinded pairs, as a CSV for Mechanical Turk and a local page").add_argument
     add("systems", nargs="+", metavar="[NAME=]PATH", help="an evaluated run, or a file that `infer` wrote")
     add("--out", type=Path, default="study", metavar="DIR", help="a new folder (default: %(default)s)")
     add("--items", type=_positive, default=30, metavar="N", help="examples to draw (default: %(default)s)")
@@ -34,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", help="default: the one that the first run was last evaluated on")
     add("--seed", type=int, default=0, help="default: %(default)s")
 
-    add = _action(actions, "score", "Score judgements from -1 to 1, with ANOVA and Tukey's HSD").add_argument
+    score = _action(actions, "score", "Score judgements from -1 to 1, with ANOVA and Tukey's HSD")
+    add = score.add_argument
     add(
         "files",
         nargs="+",
@@ -42,14 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a table of item, system_a, system_b, best, worker, criterion",
     )
     add("--key", metavar="FILE", help="the study's key.json (default: the one beside the judgements)")
-    add(
-        "--column",
-        type=field_and_column,
-        action="append",
-        default=[],
-        metavar="FIELD=NAME",
-        help="take FIELD from the column NAME; repeats",
-    )
+    flags.add_columns(score)
     add("--json", action="store_true", help="print one JSON object")
 
 
@@ -82,9 +74,7 @@ def _make(args: argparse.Namespace) -> None:
     if args.out.exists() and (not args.out.is_dir() or any(args.out.iterdir())):
         raise UserError(f"{args.out} is in use, and a study's key must not be lost; choose another --out")
     # A sweep's folder may be called `rate=0.1`.
-    named = [
-        re.fullmatch(r"([^=/]+)=(.+)", word) if not Path(word).exists() else None for word in args.systems
-    ]
+    named = [re.fullmatch(r"([^=/]+)=(.+)", word) if not Path(word).exists() else None for word in args.systems]
     paths = [match[2] if match else word for match, word in zip(named, args.systems, strict=True)]
     names = [match[1] if match else name for match, name in zip(named, short_names(paths), strict=True)]
     if len(set(names)) < len(names):

@@ -1,7 +1,8 @@
+"""`qurious prepare`: builds the token cache, and prints where it is."""
+
 import argparse
 
 from qurious.cli import flags
-from qurious.console import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,5 +14,5 @@ def run(args: argparse.Namespace) -> None:
     from qurious.training import setup
 
     cache = setup.inputs(flags.given(args)).cache
-    say(preparation.summary(cache))
+    preparation.summarise(cache)
     print(cache.folder)

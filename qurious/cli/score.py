@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+from qurious.cli import flags
 from qurious.console import say
 from qurious.errors import UserError, unknown
 
@@ -13,16 +14,12 @@ MAX_CHARACTERS = 50_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("protocol", metavar="PROTOCOL", help="xsum, squad, nq, firs or community_qa")
-    parser.add_argument(
-        "predictions", metavar="PREDICTIONS", help="raw or tokenised text; - is standard input"
-    )
+    parser.add_argument("predictions", metavar="PREDICTIONS", help="raw or tokenised text; - is standard input")
     parser.add_argument("references", metavar="REFERENCES", help="one for each prediction, in the same order")
     parser.add_argument(
         "--sources", metavar="FILE", help="pool the references of equal lines of FILE, as Du et al. (2017) do"
     )
-    parser.add_argument(
-        "--meteor", action=argparse.BooleanOptionalAction, help="default: if its extra and Java are installed"
-    )
+    flags.add_meteor(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -69,7 +66,5 @@ def _texts(path: str) -> list[str]:
     texts = list(tables.lines(path))
     for number, text in enumerate(texts, 1):
         if len(text) > MAX_CHARACTERS:
-            raise UserError(
-                f"{path}:{number}: over the limit of {MAX_CHARACTERS:,} characters; one text a line"
-            )
+            raise UserError(f"{path}:{number}: over the limit of {MAX_CHARACTERS:,} characters; one text a line")
     return texts

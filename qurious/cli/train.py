@@ -1,3 +1,5 @@
+"""`qurious train`: pretrains or fine-tunes, and resumes when it is run again."""
+
 import argparse
 
 from qurious.cli import flags

@@ -82,6 +82,4 @@ def _site_archive(site: str) -> str:
         own_domain = last in ("stackoverflow", "superuser", "serverfault", "askubuntu", "stackapps")
         host += ".net" if last == "mathoverflow" else ".com" if own_domain else ".stackexchange.com"
     # Stack Overflow alone is so large that each table has an archive of its own.
-    return (
-        "stackoverflow.com-Posts.7z" if host.removesuffix("-posts") == "stackoverflow.com" else f"{host}.7z"
-    )
+    return "stackoverflow.com-Posts.7z" if host.removesuffix("-posts") == "stackoverflow.com" else f"{host}.7z"

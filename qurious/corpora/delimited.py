@@ -30,11 +30,7 @@ def cells(text: Iterable[str], separator: str, name: str, start: int = 1) -> Ite
             return
         except csv.Error as error:
             # Scripts write TSV with no quoting, so a cell may open with a quotation and then go on.
-            if (
-                separator != "\t"
-                or "expected after" not in str(error)
-                or start + reader.line_num > number + 1
-            ):
+            if separator != "\t" or "expected after" not in str(error) or start + reader.line_num > number + 1:
                 raise UserError(
                     f'{name}:{number}: broken quoting ({error}); a cell that starts with " must end with '
                     'one, and each " inside it is doubled'

@@ -33,9 +33,7 @@ def fetch(url: str, destination: Path) -> None:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(
-                f"{destination}: another process is downloading it; let that one finish"
-            ) from None
+            raise UserError(f"{destination}: another process is downloading it; let that one finish") from None
         try:
             _fetch_with_retries(url, file, version, destination.name)
             file.flush()
@@ -75,13 +73,9 @@ def _fetch_rest(url: str, file: IO[bytes], version: Path, name: str) -> None:
     if held:
         # One byte of overlap keeps the range valid when all that remained was the renaming.
         headers["Range"] = f"bytes={file.tell() - 1}-"
-    with urllib.request.urlopen(
-        urllib.request.Request(url, headers=headers), timeout=TIMEOUT_SECONDS
-    ) as reply:
+    with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=TIMEOUT_SECONDS) as reply:
         if reply.headers.get_content_type() == "text/html":
-            raise UserError(
-                f"{url}: the server sent a web page, not the file; check the address and your proxy"
-            )
+            raise UserError(f"{url}: the server sent a web page, not the file; check the address and your proxy")
         resumed = reply.status == http.HTTPStatus.PARTIAL_CONTENT
         span, _, size = reply.headers.get("Content-Range", "").rpartition("/")
         size = size if resumed else reply.headers.get("Content-Length", "")

@@ -14,9 +14,7 @@ from qurious.errors import UserError
 
 Data = PathLike | Sequence[PathLike]
 
-_SPLIT_WORDS = {"train": "train", "test": "test"} | dict.fromkeys(
-    ("dev", "val", "valid", "validation"), "validation"
-)
+_SPLIT_WORDS = {"train": "train", "test": "test"} | dict.fromkeys(("dev", "val", "valid", "validation"), "validation")
 _NATIVE_SUFFIXES = {"community_qa": (".xml", ".7z"), "xsum": (".summary",)}
 # What lies beside the data: the rest of a Stack Exchange dump, and Hugging Face's metadata.
 _NOT_DATA = re.compile(

@@ -29,9 +29,7 @@ def processed(place: str, row: Record) -> Iterator[Row]:
     record = {"question": " ".join(question), "fact": " ".join(word for fact in facts for word in fact)}
     if "target" in row:
         # The rewrite has no case tags: a word takes its case from the inputs, where it opens no sentence.
-        spelling = {
-            words[0].lower(): words[0] for words in facts if words and words[0].lower() not in _ARTICLES
-        }
+        spelling = {words[0].lower(): words[0] for words in facts if words and words[0].lower() not in _ARTICLES}
         for words in (*facts, question):
             spelling |= {word.lower(): word for word in reversed(words[1:])}
         record["rewrite"] = _capital(" ".join(spelling.get(word, word) for word in row["target"].split()))

@@ -80,9 +80,7 @@ class _Cursor:
         character = self.peek()
         if not character or character not in allowed:
             expected = " or ".join(map(repr, allowed))
-            raise UserError(
-                f"{self.place}: broken JSON (expected {expected}); mend the file or fetch it again"
-            )
+            raise UserError(f"{self.place}: broken JSON (expected {expected}); mend the file or fetch it again")
         self.at += 1
         return character
 

@@ -51,9 +51,7 @@ def read(
     if len(lists) == len(files):
         raise UserError(f"{lists[0]}: there are no .summary files for this split list; add their folder")
     if articles > 1 and not lists:
-        say(
-            f"No {xsum.SPLIT_LIST} is beside the articles, so the splits are hashed and not the official ones"
-        )
+        say(f"No {xsum.SPLIT_LIST} is beside the articles, so the splits are hashed and not the official ones")
     kept = ("id", *schema.fields, *(["description"] if task == "firs" else []))
     for path in files:
         if path in lists:

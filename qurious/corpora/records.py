@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import math
 import numbers
 from collections.abc import Mapping
@@ -122,9 +123,7 @@ def _text(value: Any, field: str, place: str) -> str:
     if not isinstance(value, str):
         raise UserError(f"{place}: the field {field!r} must be text, not a {type(value).__name__}")
     if len(value) > MAX_FIELD_CHARACTERS:
-        raise UserError(
-            f"{place}: {field!r} is over the limit of {MAX_FIELD_CHARACTERS:,} characters; shorten it"
-        )
+        raise UserError(f"{place}: {field!r} is over the limit of {MAX_FIELD_CHARACTERS:,} characters; shorten it")
     try:
         value.encode()
     except UnicodeEncodeError as error:
@@ -166,3 +165,9 @@ def _answer_start(record: Record, place: str) -> int | None:
         return None
     nearby = context.rfind(answer, 0, start + len(answer)), context.find(answer, start)
     return min((found for found in nearby if found >= 0), key=lambda found: abs(found - start), default=None)
+
+
+def as_json(record: Record) -> str:
+    """One line, readable where it can be; some tools take characters such as U+2028 for the end of a line."""
+    text = json.dumps(record, ensure_ascii=False, default=str)
+    return text if text.isprintable() else json.dumps(record, default=str)

@@ -20,6 +20,4 @@ def scratch_database(*tables: str) -> Iterator[sqlite3.Cursor]:
                 database.execute(f"CREATE TABLE {table}")
             yield database.cursor()
         except sqlite3.OperationalError as error:
-            raise UserError(
-                f"cannot write temporary files ({error}); set TMPDIR to a disk with room"
-            ) from None
+            raise UserError(f"cannot write temporary files ({error}); set TMPDIR to a disk with room") from None

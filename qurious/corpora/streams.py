@@ -27,9 +27,7 @@ def suffix(path: PathLike) -> str:
 
 
 def too_long(place: str) -> UserError:
-    return UserError(
-        f"{place}: this record is over the limit of {MAX_RECORD_CHARACTERS:,} characters; split it"
-    )
+    return UserError(f"{place}: this record is over the limit of {MAX_RECORD_CHARACTERS:,} characters; split it")
 
 
 @contextlib.contextmanager

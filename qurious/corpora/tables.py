@@ -61,9 +61,7 @@ def _raw_rows(path: PathLike, wanted: Sequence[str]) -> Iterator[Row]:
         return _parquet_rows(path)
     if ending in (".csv", ".tsv", ".txt"):
         return delimited_rows(path, wanted)
-    raise UserError(
-        f"{path}: cannot read a {ending} file as a table; save it as one of {', '.join(SUFFIXES)}"
-    )
+    raise UserError(f"{path}: cannot read a {ending} file as a table; save it as one of {', '.join(SUFFIXES)}")
 
 
 def _parquet_rows(path: PathLike) -> Iterator[Row]:

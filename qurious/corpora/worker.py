@@ -38,9 +38,7 @@ def in_worker(generator: Callable[..., Iterator[Any]], *arguments: Any, tally: C
                 try:
                     batch, counts, error = marshal.loads(marshal.load(process.stdout))
                 except EOFError:
-                    raise ChildProcessError(
-                        f"the reading process ended with status {process.wait()}"
-                    ) from None
+                    raise ChildProcessError(f"the reading process ended with status {process.wait()}") from None
                 yield from map(marshal.loads, batch)
                 if error:
                     raise UserError(error)

@@ -15,7 +15,10 @@ from qurious.data.tagging import INDICATORS, POS_TAGS, Token
 from qurious.data.words import END, UNKNOWN, Words
 
 SOURCES = ("question", "fact")
-FEATURES = (*(f"{source}{kind}" for source in SOURCES for kind in ("", "_pos", "_mark", "_clue", "_copy")), "targets")
+FEATURES = (
+    *(f"{source}{kind}" for source in SOURCES for kind in ("", "_pos", "_mark", "_clue", "_copy")),
+    "targets",
+)
 CLUES = 6  # lower case, capitalised or with a digit; times whether the other text has the word
 
 _POS_IDS = {tag: index for index, tag in enumerate(POS_TAGS)}
@@ -32,7 +35,9 @@ class CopyFormatter:
 
     def encode(self, records: Sequence[Record], tally: Counter[str]) -> list[Example]:
         rewrites = tagging.words_of(record.get("rewrite", "") for record in records)
-        return [self._example(texts, rewrite, tally) for texts, rewrite in zip(tagging.tag(records), rewrites, strict=True)]
+        return [
+            self._example(texts, rewrite, tally) for texts, rewrite in zip(tagging.tag(records), rewrites, strict=True)
+        ]
 
     def _example(self, texts: Sequence[list[Token]], rewrite: list[str], tally: Counter[str]) -> Example:
         known, generated = self.vocabulary.ids, self.vocabulary.generated
@@ -40,7 +45,12 @@ class CopyFormatter:
             tally[f"{source} cut"] += len(tokens) > self.lengths[source]
         texts = [tokens[: self.lengths[source]] for source, tokens in zip(SOURCES, texts, strict=True)]
         words = dict.fromkeys(token.word for tokens in texts for token in tokens)
-        extra = dict(zip((word for word in words if known.get(word, generated) >= generated), itertools.count(generated)))
+        extra = dict(
+            zip(
+                (word for word in words if known.get(word, generated) >= generated),
+                itertools.count(generated),
+            )
+        )
 
         def output_id(word: str) -> int:
             return extra.get(word) or (known[word] if known.get(word, generated) < generated else UNKNOWN)

@@ -56,9 +56,7 @@ def pipeline() -> "Language":
     try:
         import spacy
     except ImportError as error:
-        raise UserError(
-            f"this needs spaCy; run: pip install spacy && python -m spacy download {MODEL}"
-        ) from error
+        raise UserError(f"this needs spaCy; run: pip install spacy && python -m spacy download {MODEL}") from error
     finally:
         if hide_torch:
             del sys.modules["torch"]

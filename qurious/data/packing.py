@@ -42,13 +42,36 @@ def _fill(space: int, stock: dict[int, int]) -> list[int]:
     return chosen
 
 
+def _pattern(stock: Counter[int], capacity: int, even: bool) -> list[int]:
+    """A full row around the longest example. With `even`, it takes some of the shortest if that costs no room."""
+    per_row = stock.total() * capacity // sum(length * count for length, count in stock.items())
+    chosen = [max(stock)]
+    best = chosen + _fill(capacity - sum(chosen), stock - Counter(chosen))
+    enough = sum(best) - capacity // 128
+    for _ in range(even * min(max(per_row // 3, 1), 4)):
+        if not (left := stock - Counter(chosen)) or sum(chosen) + min(left) > capacity:
+            break
+        chosen = [*chosen, min(left)]
+        if sum(pattern := chosen + _fill(capacity - sum(chosen), stock - Counter(chosen))) >= enough:
+            best = pattern
+    return best
+
+
 def design(lengths: np.ndarray, capacity: int) -> Rows:
-    """Rows whose members are lengths, with a place for each of `lengths`."""
+    """Rows whose members are lengths, with a place for each of `lengths`.
+
+    Where short examples abound, the tightest packing leaves rows with nothing else, and so with too many
+    targets. Spending them evenly mends that, unless they are needed to fill gaps.
+    """
+    even, tight = (_design(lengths, capacity, even) for even in (True, False))
+    return even if len(even.starts) <= 1.015 * len(tight.starts) else tight
+
+
+def _design(lengths: np.ndarray, capacity: int, even: bool) -> Rows:
     stock = Counter({length: int(count) for length, count in enumerate(np.bincount(lengths)) if count})
     places, sizes = [], []
     while stock:
-        longest = max(stock)
-        pattern = [longest, *_fill(capacity - longest, {**stock, longest: stock[longest] - 1})]
+        pattern = _pattern(stock, capacity, even)
         needs = Counter(pattern)
         repeats = min(stock[length] // count for length, count in needs.items())
         stock -= Counter({length: count * repeats for length, count in needs.items()})

@@ -28,7 +28,9 @@ class _Source:
     def _epoch(self, epoch: int) -> packing.Rows:
         random = np.random.default_rng([self.sampler.seed, self.number, epoch])
         if self.sampler.arrangement == "packed":
-            return packing.balance(packing.deal(self.designed, self.lengths["inputs"], random), self.lengths["targets"], random)
+            return packing.balance(
+                packing.deal(self.designed, self.lengths["inputs"], random), self.lengths["targets"], random
+            )
         sizes = np.sum(list(self.lengths.values()), axis=0)
         if self.sampler.arrangement == "single":
             return packing.balance(packing.singles(len(sizes)), sizes, random)
@@ -62,7 +64,9 @@ class Sampler:
         groups = [(indices[split.sources[indices] == source], rate) for source, rate in (rates or {}).items()]
         groups = [(members, rate) for members, rate in groups if len(members) and rate] or [(indices, 1.0)]
         self._sources = [_Source(self, members, number) for number, (members, _) in enumerate(groups)]
-        shares = np.array([rate * each.rows / len(each.indices) for each, (_, rate) in zip(self._sources, groups, strict=True)])
+        shares = np.array(
+            [rate * each.rows / len(each.indices) for each, (_, rate) in zip(self._sources, groups, strict=True)]
+        )
         self._quota = np.maximum(np.round(shares / shares.sum() * MIXTURE_PERIOD), 1).astype(int)
         # Each source's turns are spread evenly through the period.
         order = np.argsort(np.concatenate([(np.arange(quota) + 0.5) / quota for quota in self._quota]), kind="stable")

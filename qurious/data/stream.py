@@ -10,12 +10,16 @@ from qurious.data.layouts import Arrays, Layout, Shape
 from qurious.data.sampler import Sampler
 
 SURVEYED_ROWS = 50_000
-WORTH_COMPILING = 0.8  # a smaller shape must save a fifth of the work
+WORTH_COMPILING = 0.94  # of the next shape's work, at most
 
 
 class LocalBatch(NamedTuple):
     shards: dict[int, Arrays]  # this host's; arrays start with the microbatch axis
     lengths: dict[str, np.ndarray]  # of every example in the global batch
+
+
+def _work(shape: Shape) -> float:
+    return sum(shape) + shape[-1] / 2  # a target also pays for its logits
 
 
 class Stream:
@@ -59,11 +63,11 @@ class Stream:
         """Shapes for most, nearly all and all of the surveyed steps, smallest first."""
         needs = needs[np.argsort(needs.sum(1), kind="stable")]
         shapes: list[Shape] = []
-        for share in (1.0, 0.85, 0.5):
+        for share in (1.0, 0.9, 0.5):
             largest = needs[: max(int(share * len(needs)), 1)].max(0)
-            grain = np.where(largest > 512, 64, np.where(largest > 64, 16, 8))
+            grain = np.where(largest > 512, 64, np.where(largest > 32, 16, 8))
             shape = tuple(map(int, -(-largest // grain) * grain))
-            if not shapes or sum(shape) <= WORTH_COMPILING * sum(shapes[0]):
+            if not shapes or _work(shape) <= WORTH_COMPILING * _work(shapes[0]):
                 shapes.insert(0, shape)
         return shapes
 
@@ -72,4 +76,6 @@ class Stream:
         for shape in self.shapes:
             if (need <= shape).all():
                 return shape
-        return tuple(size << ((int(wanted) - 1) // size).bit_length() for wanted, size in zip(need, self.shapes[-1], strict=True))
+        return tuple(
+            size << ((int(wanted) - 1) // size).bit_length() for wanted, size in zip(need, self.shapes[-1], strict=True)
+        )

@@ -10,6 +10,7 @@ import numpy as np
 import sentencepiece
 import tokenizers
 
+from qurious.data import tokenizer_json
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
 
@@ -40,15 +41,20 @@ class Subwords(Vocabulary):
 
     def __init__(self, files: dict[str, bytes]) -> None:
         super().__init__(files)
+        self._detokenize: Callable[..., str]
         self._tokenize: Callable[[str], Sequence[int]]
         if "tokenizer.json" in files:
-            tokenizer, special = _huggingface(files["tokenizer.json"])
+            tokenizer, special = tokenizer_json.read(files["tokenizer.json"])
             self.size = tokenizer.get_vocab_size()
             self._tokenize = lambda text: tokenizer.encode(text, add_special_tokens=False).ids
             self._detokenize = tokenizer.decode
         else:
             pieces = sentencepiece.SentencePieceProcessor(model_proto=files["spiece.model"])
-            self.size, self._tokenize, self._detokenize = pieces.get_piece_size(), pieces.encode, pieces.decode
+            self.size, self._tokenize, self._detokenize = (
+                pieces.get_piece_size(),
+                pieces.encode,
+                pieces.decode,
+            )
             marks = (index for index in range(self.size) if pieces.is_control(index) or pieces.is_unknown(index))
             special = {pieces.id_to_piece(index): index for index in marks}
 
@@ -61,7 +67,7 @@ class Subwords(Vocabulary):
         self.end = end
         self.opening = [] if opening is None else [opening]  # T5 has none, and starts from <pad>
         self.start = self.pad if opening is None else opening
-        self._special = set(special.values())
+        self._names, self._special = special, set(special.values())
         self._memo = _Memo(self._tokenize)
 
     @classmethod
@@ -120,21 +126,10 @@ class Subwords(Vocabulary):
         real = [int(index) for index in ids if index not in self._special and index < self.size]
         return " ".join(self._detokenize(real).split())
 
-
-def _huggingface(content: bytes) -> tuple[tokenizers.Tokenizer, dict[str, int]]:
-    """A tokenizer for which a user's "</s>" is plain text, and its special tokens."""
-    try:
-        description = json.loads(content)
-        special = {token["content"]: token["id"] for token in description["added_tokens"] if token["special"]}
-        if isinstance(description["model"]["vocab"], list):  # a unigram model also has them as pieces
-            for piece in description["model"]["vocab"]:
-                piece[0] = f"special {piece[0]}" if piece[0] in special else piece[0]
-            description["added_tokens"] = [token for token in description["added_tokens"] if not token["special"]]
-            content = json.dumps(description).encode()
-        tokenizer = tokenizers.Tokenizer.from_buffer(content)
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"tokenizer.json cannot be read: {error}") from error
-    tokenizer.encode_special_tokens = True
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer, special
+    def for_transformers(self) -> tuple[bytes, dict[str, str]]:
+        """A `tokenizer.json`, and the special tokens that `tokenizer_config.json` must name."""
+        content = self.files.get("tokenizer.json") or tokenizer_json.from_sentencepiece(
+            self.files["spiece.model"], self._names
+        )
+        names = {index: name for name, index in self._names.items()}
+        return content, {"pad_token": names[self.pad], "eos_token": names[self.end]}

@@ -38,7 +38,9 @@ class Engine:
         self._empty = jax.jit(self._empty_slots, static_argnames="shape")
         self._admit = jax.jit(self._admit_group, donate_argnames="slots", static_argnames="shape")
         self._advance = jax.jit(self._advance_until, donate_argnames="slots")
-        self._encode = jax.jit(lambda weights, batch, length: model.bind(weights).encode(batch, length), static_argnums=2)
+        self._encode = jax.jit(
+            lambda weights, batch, length: model.bind(weights).encode(batch, length), static_argnums=2
+        )
 
     def __call__(
         self,
@@ -70,7 +72,10 @@ class Engine:
     def _most_slots(self, weights: Weights, device: jax.Device, longest: int) -> int:
         slots = max(ROWS[device.platform] // max(self.options.width, 4), 1)
         if memory := device.memory_stats():
-            one, batch = schedule.Shape(1, longest, 1, longest), self.layout.for_decoding([], 1, longest, longest)
+            one, batch = (
+                schedule.Shape(1, longest, 1, longest),
+                self.layout.for_decoding([], 1, longest, longest),
+            )
             leaves = jax.tree.leaves(self._empty.eval_shape(weights, batch, shape=one))
             each = sum(math.prod(x.shape) * x.dtype.itemsize for x in leaves)
             slots = min(slots, max((memory["bytes_limit"] - memory["bytes_in_use"]) // (3 * each), 1))
@@ -94,7 +99,10 @@ class Engine:
         while queue or (tenants >= 0).any():
             while queue and len(queue[-1]) <= (tenants < 0).sum():
                 group = queue.pop()
-                places, identity = np.full(shape.group, shape.slots, np.int32), np.zeros(shape.group, np.int32)
+                places, identity = (
+                    np.full(shape.group, shape.slots, np.int32),
+                    np.zeros(shape.group, np.int32),
+                )
                 places[: len(group)] = np.flatnonzero(tenants < 0)[: len(group)]
                 identity[: len(group)] = [identities[index] % 2**31 for index in group]
                 tenants[places[: len(group)]] = group
@@ -120,7 +128,13 @@ class Engine:
         return Slots(memory, state, self._begin(jnp.full(shape.slots, -1, jnp.int32)))
 
     def _admit_group(
-        self, weights: Weights, slots: Slots, batch: Batch, places: Array, identity: Array, shape: schedule.Shape
+        self,
+        weights: Weights,
+        slots: Slots,
+        batch: Batch,
+        places: Array,
+        identity: Array,
+        shape: schedule.Shape,
     ) -> Slots:
         arriving = self._encode(weights, batch, shape.length), self._begin(identity)
         memory, hypotheses = jax.tree.map(

@@ -67,9 +67,7 @@ def read(
             found[identity] = file, earlier
     judgements = [judgement for _, some in found.values() for judgement in some]
     if not judgements or len(junk) >= len(judgements) + dropped["repeated in a later file"]:
-        example = (
-            f"{junk[0]['place']} has {junk[0]['answer']!r}" if junk else f"{', '.join(files)} holds none"
-        )
+        example = f"{junk[0]['place']} has {junk[0]['answer']!r}" if junk else f"{', '.join(files)} holds none"
         raise UserError(f"no judgement names the best as A, B or tie: {example}")
     if len({name for one in judgements for name in (one.system_a, one.system_b)}) > MAX_SYSTEMS:
         raise UserError(f"{files[0]}: over the limit of {MAX_SYSTEMS} systems; check system_a and system_b")
@@ -98,16 +96,12 @@ def _rows(file: str, columns: Mapping[str, str]) -> Iterator[Row]:
 
 def _with_crowd_form_answer(row: Record, place: str) -> Record:
     """A layout put in a `crowd-form` returns its radio buttons as a column each, or as JSON in one."""
-    buttons = {
-        name.removeprefix("Answer.best."): row[name] for name in row if name.startswith("Answer.best.")
-    }
+    buttons = {name.removeprefix("Answer.best."): row[name] for name in row if name.startswith("Answer.best.")}
     if answers := row.get("Answer.taskAnswers"):
         try:
             buttons = dict(json.loads(answers)[0]["best"])
         except (ValueError, LookupError, TypeError, RecursionError):
-            raise UserError(
-                f"{place}: Answer.taskAnswers lacks our layout's answer; add a 'best' column"
-            ) from None
+            raise UserError(f"{place}: Answer.taskAnswers lacks our layout's answer; add a 'best' column") from None
     pressed = [name for name, state in buttons.items() if str(state).lower() == "true"]
     return {**row, "best": ",".join(pressed)} if buttons else row
 

@@ -88,9 +88,7 @@ def _ask(requests: Sequence[str]) -> list[str]:
         try:
             replies = [process.stdout.readline() for _ in requests]
             if not replies[-1]:
-                raise UserError(
-                    "METEOR's Java program stopped; it needs 2 GB. Use --no-meteor to leave it out"
-                )
+                raise UserError("METEOR's Java program stopped; it needs 2 GB. Use --no-meteor to leave it out")
         except BaseException:
             process.kill()
             _program.cache_clear()

@@ -96,9 +96,7 @@ def outputs(rows: Iterable[Row], task: str) -> list[Output]:
 
 def record_of(place: str, row: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(row.get("inputs"), dict) or not isinstance(row.get("prediction"), str):
-        raise UserError(
-            f'{place}: expected {{"inputs": {{...}}, "prediction": "..."}}, a JSON line of `qurious infer`'
-        )
+        raise UserError(f'{place}: expected {{"inputs": {{...}}, "prediction": "..."}}, a JSON line of `qurious infer`')
     return row["inputs"]
 
 

@@ -93,9 +93,7 @@ class Protocol:
         return Scores(parts, "|".join(signature), pairing)
 
 
-def _examples(
-    predictions: Sequence[str], references: Sequence[str], sources: Sequence[str] | None
-) -> list[Example]:
+def _examples(predictions: Sequence[str], references: Sequence[str], sources: Sequence[str] | None) -> list[Example]:
     for name, texts in [("predictions", predictions), ("sources", sources)]:
         if texts is not None and len(texts) != len(references):
             raise UserError(f"{len(texts):,} {name} for {len(references):,} references; each needs one")
@@ -107,8 +105,7 @@ def _examples(
     for index, key in enumerate(keys):
         groups.setdefault(key, []).append(index)
     return [
-        (tokenize(predictions[group[0]]), [tokenize(references[index]) for index in group])
-        for group in groups.values()
+        (tokenize(predictions[group[0]]), [tokenize(references[index]) for index in group]) for group in groups.values()
     ]
 
 

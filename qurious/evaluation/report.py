@@ -116,13 +116,9 @@ def _predictions(names: Sequence[str], group: Sequence[tuple[int, Evaluation]]) 
             latest[run] = evaluation
         else:
             say(f"{evaluation.predictions} is missing, so its predictions are left out")
-    columns = [
-        {"run": run, "label": f"{names[run]} · step {one.row['step']:,}"} for run, one in latest.items()
-    ]
+    columns = [{"run": run, "label": f"{names[run]} · step {one.row['step']:,}"} for run, one in latest.items()]
     items = line_up([evaluation.outputs() for evaluation in latest.values()])
     return {
         "columns": [{"run": None, "label": "reference"}, *columns],
-        "examples": [
-            {"inputs": item.inputs, "outputs": [item.reference, *item.predictions]} for item in items
-        ],
+        "examples": [{"inputs": item.inputs, "outputs": [item.reference, *item.predictions]} for item in items],
     }

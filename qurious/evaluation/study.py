@@ -32,8 +32,7 @@ CRITERIA = {
     "squad": _NATURAL | _CORRECT,
     "nq": _NATURAL | _CORRECT,
     "community_qa": _NATURAL | {"correctness": "Which question does this answer fit better?"},
-    "firs": _NATURAL
-    | {"correctness": "Which rewrite better works the fact in, and still asks the same thing?"},
+    "firs": _NATURAL | {"correctness": "Which rewrite better works the fact in, and still asks the same thing?"},
 }
 
 
@@ -50,9 +49,7 @@ def read_systems(paths: Mapping[str, str], task: str | None, split: str | None) 
         own = run_task(run)
         found = [one for one in evaluations(run) if _alike(task, one.task) and split in (None, one.split)]
         if not found:
-            options = "".join(
-                f" --{key} {value}" for key, value in [("task", task), ("split", split)] if value
-            )
+            options = "".join(f" --{key} {value}" for key, value in [("task", task), ("split", split)] if value)
             raise UserError(f"{path}: no predictions yet; first run `qurious eval {path}{options}`")
         chosen = ([one for one in found if one.task == (task or own)] or found)[-1]
         task, split = task or chosen.task, chosen.split
@@ -81,9 +78,7 @@ def draw(
     everything = line_up(list(systems.values()))
     items = [item for item in everything if None not in item.predictions]
     if with_reference and REFERENCE in systems:
-        raise UserError(
-            f"{REFERENCE!r} is the name of the references; give that system another, as NAME=PATH"
-        )
+        raise UserError(f"{REFERENCE!r} is the name of the references; give that system another, as NAME=PATH")
     if with_reference and items and not any(item.reference for item in items):
         say("The files hold no references, so the systems are compared with each other alone.")
         with_reference = False

@@ -42,9 +42,7 @@ def _split(chunk: str) -> Tokens:
 
 def tokenize(text: str) -> Tokens:
     """Lower-cased words and punctuation: `Who didn't (yet)?` gives `who did n't ( yet ) ?`."""
-    tokens = [
-        token for chunk in unicodedata.normalize("NFKC", text).lower().split() for token in _split(chunk)
-    ]
+    tokens = [token for chunk in unicodedata.normalize("NFKC", text).lower().split() for token in _split(chunk)]
     # Stanford's tokeniser ends a sentence that ends in an abbreviation with a second full stop.
     return [token for token, last in zip(tokens, ["", *tokens], strict=False) if not token == last == "."]
 

@@ -32,9 +32,7 @@ def tree(doc: "Doc") -> Tree:
 
 def sbak(first: Tree, second: Tree) -> float:
     """The simple approximate bigram kernel of Özateş et al. (2016)."""
-    matches = sum(
-        ((a[0] == b[0]) + (a[1] == b[1])) * (1 if a[2] == b[2] else 0.5) for a in first[0] for b in second[0]
-    )
+    matches = sum(((a[0] == b[0]) + (a[1] == b[1])) * (1 if a[2] == b[2] else 0.5) for a in first[0] for b in second[0])
     return matches / (first[1] + second[1] or 1)
 
 

@@ -44,9 +44,7 @@ def in_parallel(work: Callable[[list[T]], list[U]], items: Iterable[T], workers:
     if workers == 1 or len(ahead) <= BATCHES_BEFORE_WORKERS:
         yield from itertools.chain.from_iterable(map(work, batches))
         return
-    pool = concurrent.futures.ProcessPoolExecutor(
-        workers, multiprocessing.get_context("spawn"), _follow_parent
-    )
+    pool = concurrent.futures.ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
     # Executor.map would read the whole input first.
     running: collections.deque[concurrent.futures.Future[list[U]]] = collections.deque()
     try:

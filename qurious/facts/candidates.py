@@ -14,9 +14,7 @@ def candidates(records: list[Record]) -> list[list[Record]]:
     """For each record, a copy for each of its entities. A record that names its `entity` keeps it."""
     fields = ("question", "answer")
     texts = list(
-        dict.fromkeys(
-            record.get(field) or "" for record in records if not record.get("entity") for field in fields
-        )
+        dict.fromkeys(record.get(field) or "" for record in records if not record.get("entity") for field in fields)
     )
     tagged = {
         text: [(TRIMMINGS.sub("", span.text).strip(), span.label_) for span in doc.ents]

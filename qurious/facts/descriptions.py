@@ -34,9 +34,7 @@ class Describer:
         return next(mentions, None)
 
 
-def describe(
-    records: Iterable[Record], describer: Describer | None, tally: Counter[str]
-) -> Iterator[list[Record]]:
+def describe(records: Iterable[Record], describer: Describer | None, tally: Counter[str]) -> Iterator[list[Record]]:
     """For each record, a copy for each entity that has a description; or itself, if it came with one."""
     for batch in batched(records):
         bare = [record for record in batch if not record.get("description")]

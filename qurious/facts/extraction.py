@@ -78,9 +78,7 @@ def _sentence_facts(sentence: "Span", references: References) -> Iterator[Fact]:
         is_told = noun.dep_ in {"attr", "nsubj", "nsubjpass"} or _is_entity(noun, references, or_kind=True)
         # Later sentences stray from the entity, and people seldom take their common nouns.
         if not is_told and (noun.pos_ == "PROPN" or (noun.pos_ == "NOUN" and sentence.start == 0)):
-            phrase = write(
-                _with_prepositions(noun) if noun.pos_ == "PROPN" else _with_next_phrase(noun, "of")
-            )
+            phrase = write(_with_prepositions(noun) if noun.pos_ == "PROPN" else _with_next_phrase(noun, "of"))
             yield Fact(f"{name} {phrase}".strip(), phrase, name)
 
 

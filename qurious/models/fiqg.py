@@ -126,7 +126,9 @@ class FIQG(Model):
     def empty_state(self, memory: PyTree, beams: int, steps: int) -> State:
         return self._first_state(memory, beams)
 
-    def step(self, memory: PyTree, state: State, tokens: Array, parents: Array, positions: Array) -> tuple[Array, State]:
+    def step(
+        self, memory: PyTree, state: State, tokens: Array, parents: Array, positions: Array
+    ) -> tuple[Array, State]:
         def resume(old: Array, first: Array) -> Array:
             return jnp.where(positions[:, None, None] == 0, first, jnp.take_along_axis(old, parents[..., None], 1))
 

@@ -116,13 +116,15 @@ def architecture(theirs: dict[str, Any], source: str) -> dict[str, Any]:
         if differing := [key for key in encoder if encoder[key] != decoder[key] and key not in ("layers", "tied")]:
             raise UserError(f"{source}: the encoder and decoder differ in {differing[0]}, which is not supported")
         depths = {"layers": encoder["layers"], "decoder_layers": decoder["layers"]}
-        return decoder | depths | {"shared": bool(theirs.get("tie_encoder_decoder"))}
+        return decoder | depths | {"shared": False}
     family = theirs.get("model_type")
     if family not in FIELDS or theirs.get("position_embedding_type", "absolute") != "absolute":
         kind = family if family not in FIELDS else theirs["position_embedding_type"]
         raise UserError(f"{source}: the architecture {kind!r} is not supported; use BERT, RoBERTa or T5")
     found = {ours: theirs[key] for ours, key in FIELDS[family].items() if theirs.get(key) is not None}
-    if missing := [key for ours, key in FIELDS[family].items() if ours in ("width", "layers", "heads") and ours not in found]:
+    if missing := [
+        key for ours, key in FIELDS[family].items() if ours in ("width", "layers", "heads") and ours not in found
+    ]:
         raise UserError(f"{source}: config.json lacks {missing[0]}")
     if family != "t5":
         positions = found.get("max_positions", 512) - FIRST_POSITION[family]

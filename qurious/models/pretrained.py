@@ -14,7 +14,14 @@ from qurious.errors import UserError
 from qurious.models import huggingface
 from qurious.models.config import TransformerConfig
 
-_DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "spiece.model", "vocab.*", "merges.txt"]
+_DESCRIPTION = [
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "spiece.model",
+    "vocab.*",
+    "merges.txt",
+]
 
 
 def fetch(name: str, *, weights: bool) -> Path:
@@ -50,8 +57,21 @@ class Pretrained:
 
     def architecture(self) -> dict[str, Any]:
         fields = huggingface.architecture(self.description, str(self.folder))
-        if fields["family"] == "t5" and any(self.folder.glob("model*.safetensors")) and "lm_head.weight" in self._tensors:
-            # transformers 5 writes `tie_word_embeddings` for every T5, and goes by the tensors.
+        if self.encoder_only or not any(self.folder.glob("model*.safetensors")):
+            return fields
+        # What is tied shows only in the tensors: transformers 5 drops or ignores the settings that said so.
+        if fields["family"] != "t5":
+            twins = [
+                (name, f"decoder.{fields['family']}.{name[8:]}")
+                for name in self._tensors
+                if name.startswith("encoder.e")
+            ]
+            same = (
+                theirs in self._tensors and np.array_equal(self._read(ours), self._read(theirs))
+                for ours, theirs in twins
+            )
+            fields["shared"] = fields["layers"] == fields["decoder_layers"] and all(same)
+        elif "lm_head.weight" in self._tensors:
             fields["tied"] = np.array_equal(self._read("lm_head.weight"), self._read("shared.weight"))
         return fields
 
@@ -77,7 +97,7 @@ class Pretrained:
 
     @functools.cached_property
     def _tensors(self) -> dict[str, tuple[Path, str]]:
-        tensors = {}
+        tensors: dict[str, tuple[Path, str]] = {}
         for file in sorted(self.folder.glob("model*.safetensors")):
             try:
                 with safetensors.safe_open(file, "numpy") as opened:

@@ -136,7 +136,9 @@ class Transformer(Model):
         layer = config.width * (4 * inner + (3 if config.gated else 2) * config.mlp_width)
         half_cross = 2 * config.width * inner
         head = config.width * (config.vocabulary_size + (0 if config.t5 else config.width))
-        weights = inputs * (config.layers * layer + depth * half_cross) + targets * (depth * (layer + half_cross) + head)
+        weights = inputs * (config.layers * layer + depth * half_cross) + targets * (
+            depth * (layer + half_cross) + head
+        )
         pairs = config.layers * inputs**2 + depth * targets * ((targets + 1) / 2 + inputs)
         return 6 * float((weights + 2 * inner * pairs).sum())
 

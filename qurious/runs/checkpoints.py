@@ -42,7 +42,7 @@ def _orbax() -> Any:
 
 
 @jax.jit
-def _checksum(tree: PyTree) -> Array:
+def _checksum(tree: PyTree) -> Array | int:
     """Orbax does not notice a flipped bit in an array. A wrapping sum is the same on any mesh."""
     return sum(jax.lax.bitcast_convert_type(x, jnp.uint32).sum(dtype=jnp.uint32) for x in jax.tree.leaves(tree))
 
@@ -83,7 +83,9 @@ class Checkpoints:
             for name, target in targets.items()
         }
         try:
-            restored = ocp.Checkpointer(ocp.CompositeCheckpointHandler()).restore(self.path(step), ocp.args.Composite(**items))
+            restored = ocp.Checkpointer(ocp.CompositeCheckpointHandler()).restore(
+                self.path(step), ocp.args.Composite(**items)
+            )
         except (MemoryError, PermissionError, jax.errors.JaxRuntimeError):
             raise
         except Exception as error:  # Orbax and TensorStore raise many kinds, some of them bare

@@ -1,5 +1,6 @@
 """A run's records, wherever they come from, and a fingerprint that changes whenever they could."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -58,6 +59,14 @@ class Corpus:
     def read(self, tally: Counter[str]) -> Iterator[Example]:
         language = None if self.data.language == "any" else self.data.language
         return reading.read(self.data.task, self.paths, language=language, columns=self.data.columns, tally=tally)
+
+    def overlaps(self, other: Data) -> bool:
+        """Whether `other` names any of the same files."""
+        with contextlib.suppress(UserError):
+            return not {path.resolve() for path in self.files}.isdisjoint(
+                path.resolve() for path in Corpus(other).files
+            )
+        return False
 
     @property
     def named_splits(self) -> set[str]:

@@ -41,7 +41,9 @@ class RunDirectory:
         try:
             content = json.loads(file.read_bytes())
             if content["format"] > FORMAT:
-                raise UserError(f"{self.path} has format {content['format']}, and this Qurious reads up to {FORMAT}; upgrade it")
+                raise UserError(
+                    f"{self.path} has format {content['format']}, and this Qurious reads up to {FORMAT}; upgrade it"
+                )
             return msgspec.convert(content, Description)
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{file} is damaged: {error}") from error

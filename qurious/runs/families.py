@@ -47,7 +47,10 @@ class TransformerFamily:
         self.settings, self.config, self.task = settings, settings.transformer, settings.data.task
         self.arrangement: Arrangement = "packed" if settings.training.pack else "single"
         limit = 1 << 30 if self.config.t5 else self.config.max_positions
-        defaults = {"inputs": min(spec(self.task).inputs, limit), "targets": min(spec(self.task).targets, limit)}
+        defaults = {
+            "inputs": min(spec(self.task).inputs, limit),
+            "targets": min(spec(self.task).targets, limit),
+        }
         self.lengths = _with_defaults(settings.data.lengths, defaults)
         self.row_length = self.lengths["inputs"]
         for name, length in (self.lengths | {"max_length": settings.search.max_length or 0}).items():
@@ -118,7 +121,9 @@ class FIQGFamily:
         self.recipe: list[Any] = ["words", settings.data.vocabulary_size, self.config.min_count]
 
     def learn_vocabulary(self, records: Iterable[Record]) -> Words:
-        return Words.train(records, self.settings.data.vocabulary_size, self.config.min_count, self.settings.start.glove)
+        return Words.train(
+            records, self.settings.data.vocabulary_size, self.config.min_count, self.settings.start.glove
+        )
 
     def fitted(self, vocabulary: Any, *, learnt: bool) -> Given:
         sizes = {"vocabulary_size": vocabulary.size, "generated_words": vocabulary.generated}
@@ -141,7 +146,10 @@ class FIQGFamily:
         return FIQG(self.config, compute)
 
     def activations(self, remat: bool) -> int:
-        return sum(self.lengths.values()) * 30 * self.config.width + self.lengths["targets"] * 3 * self.config.generated_words
+        return (
+            sum(self.lengths.values()) * 30 * self.config.width
+            + self.lengths["targets"] * 3 * self.config.generated_words
+        )
 
 
 Family = TransformerFamily | FIQGFamily

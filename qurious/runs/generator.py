@@ -24,7 +24,6 @@ from qurious.runs import families
 from qurious.runs.origins import Origin
 from qurious.runs.settings import Settings
 
-CHUNK = 8192  # records in memory at once
 Texts = list[tuple[str, float]]
 
 
@@ -33,15 +32,20 @@ class Decoder:
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary, precision: str | None = None) -> None:
         self.settings, self.vocabulary, family = settings, vocabulary, families.family(settings)
-        self.formatter, self.layout, self.lengths = family.formatter(vocabulary), family.layout(vocabulary), family.lengths
+        self.formatter, self.layout, self.lengths = (
+            family.formatter(vocabulary),
+            family.layout(vocabulary),
+            family.lengths,
+        )
         self.model = family.model(Compute(precision or runtime.best_precision(), jax.default_backend()))
         self._engine = functools.cache(lambda search: Engine(self.model, self.layout, search, vocabulary))
 
     def replicate(self, weights: Weights) -> list[Weights]:
         """A copy for each local device, with the matrices already at the precision of their products."""
-        precision, sample = self.model.compute.precision, next(iter(weights.values()))
+        precision = self.model.compute.precision
+        sample: Any = next(iter(weights.values()))
         if precision != "float32" or not all(x.is_fully_replicated for x in weights.values()):
-            weights = _gather(sample.sharding.update(spec=jax.P()), precision)(weights)
+            weights = _gather(jax.NamedSharding(sample.sharding.mesh, jax.P()), precision)(weights)
         count = len(sample.addressable_shards)
         return [{name: x.addressable_data(index) for name, x in weights.items()} for index in range(count)]
 
@@ -96,6 +100,8 @@ class Generator:
         self.task, self.step = self.settings.data.task, origin.step
         self.schema = families.schema(self.task)
         self.decoder = Decoder(self.settings, origin.vocabulary)
+        # Records in memory at once: enough to keep the slots full, few enough that a kill loses little.
+        self.chunk = (512 if jax.default_backend() == "cpu" else 8192) * jax.device_count()
         self.tally: Counter[str] = Counter()  # inputs that were cut, and the like
 
     @functools.cached_property
@@ -120,16 +126,12 @@ class Generator:
         if isinstance(records, str | Mapping):
             raise UserError(f"give a list of records, each with {' and '.join(self.schema.inputs)}")
         search, numbered = self.search(**options), enumerate(records, first + 1)
-        while chunk := [checked(self.schema, record, f"record {n}", False) for n, record in itertools.islice(numbered, CHUNK)]:
-            yield from self.decode(chunk, search, first)
-            first += len(chunk)
+        while chunk := list(itertools.islice(numbered, self.chunk)):
+            examples = self.encode([checked(self.schema, record, f"record {n}", False) for n, record in chunk])
+            for texts in self.decoder(self.replicas, examples, search, first=chunk[0][0] - 1):
+                # Two sequences of tokens can spell one text.
+                yield (texts if search.sampling else sorted(dict(reversed(texts)).items(), key=lambda pair: -pair[1]))
 
-    def decode(
-        self, records: Sequence[Record], search: Search, first: int = 0, finished: Callable[[int], object] = lambda count: None
-    ) -> list[Texts]:
-        """For checked records. A beam search's texts are distinct, even where two spell one text differently."""
+    def encode(self, records: Sequence[Record]) -> list[Example]:
         inputs = [{name: value for name, value in record.items() if name != self.schema.target} for record in records]
-        found = self.decoder(self.replicas, self.decoder.formatter.encode(inputs, self.tally), search, first, finished)
-        if search.sampling:
-            return found
-        return [sorted(dict(reversed(texts)).items(), key=lambda pair: -pair[1]) for texts in found]
+        return self.decoder.formatter.encode(inputs, self.tally)

@@ -17,7 +17,15 @@ from qurious.runs.settings import BINDINGS, CONFIGURABLES, MACROS, Given, Settin
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "gin" if (_PACKAGE / "gin").is_dir() else _PACKAGE.parent / "gin"
-_TEXT_MACROS = {"MODEL_DIR", "DATA", "CACHE", "TFDS_DATA_DIR", "INITIAL_CHECKPOINT_PATH", "PRETRAINED", "GLOVE"}
+_TEXT_MACROS = {
+    "MODEL_DIR",
+    "DATA",
+    "CACHE",
+    "TFDS_DATA_DIR",
+    "INITIAL_CHECKPOINT_PATH",
+    "PRETRAINED",
+    "GLOVE",
+}
 _SEARCH_PATHS: list[Path] = []
 
 
@@ -66,7 +74,11 @@ def parse(files: Sequence[str], bindings: Sequence[str], search_paths: Sequence[
         if scoped := [f"{scope}/{name}" for scope, name in config if scope and name.startswith("qurious.")]:
             raise UserError(f"{scoped[0].replace('qurious.', '')} has a scope, and Qurious reads none; remove it")
         own = used - set(MACROS)  # a user's macros, which serve other bindings
-        values = {name: gin.config.ConfigurableReference(f"{name}/gin.macro", True).scoped_configurable_fn() for name in defined if name not in own}
+        values = {
+            name: gin.config.ConfigurableReference(f"{name}/gin.macro", True).scoped_configurable_fn()
+            for name in defined
+            if name not in own
+        }
         for name, configurable in configurables.items():
             values |= {f"{name}.{field}": value for field, value in configurable().items()}
     except (ValueError, SyntaxError, OSError, ImportError, RecursionError, tokenize.TokenError) as error:

@@ -16,6 +16,7 @@ from qurious.errors import UserError
 from qurious.models import pretrained
 from qurious.models.model import Model, Weights, draw
 from qurious.runs.checkpoints import Checkpoints
+from qurious.runs.corpus import contents
 from qurious.runs.directory import Description, RunDirectory
 from qurious.runs.settings import Settings
 
@@ -28,6 +29,7 @@ class Origin:
     settings: Settings
     vocabulary: Vocabulary
     weights: Callable[[Model, int], Weights]  # from a model and a seed, already sharded
+    identity: Callable[[], object]  # differs whenever the weights do
     run: tuple[RunDirectory, Description] | None = None
     step: int | None = None
 
@@ -42,7 +44,8 @@ def abstract_weights(model: Model) -> dict[str, jax.ShapeDtypeStruct]:
 
 def create_weights(model: Model, seed: int, given: Callable[[str, tuple[int, ...]], np.ndarray | None]) -> Weights:
     """Makes one weight at a time on the host, and hands each device its slice alone."""
-    weights, declared = {}, model.declared()
+    weights: Weights = {}
+    declared = model.declared()
     for name, target in abstract_weights(model).items():
         value = given(name, target.shape)
         value = draw(name, declared[name], seed) if value is None else value
@@ -66,7 +69,16 @@ def from_run(location: str) -> Origin | None:
         return checkpoints.restore(step, {"weights": abstract_weights(model)})["weights"]
 
     vocabulary = directory.vocabulary(description)
-    return Origin(f"{directory.path}, step {step}", description.settings, vocabulary, weights, (directory, description), step)
+    identity = checkpoints.progress(step).checksums.copy
+    return Origin(
+        f"{directory.path}, step {step}",
+        description.settings,
+        vocabulary,
+        weights,
+        identity,
+        (directory, description),
+        step,
+    )
 
 
 def from_huggingface(name: str, *, warm: bool = True) -> Origin:
@@ -79,18 +91,21 @@ def from_huggingface(name: str, *, warm: bool = True) -> Origin:
     def weights(model: Any, seed: int) -> Weights:
         return create_weights(model, seed, lambda key, shape: source.weight(model.config, key, shape) if warm else None)
 
+    def identity() -> str:
+        return contents(sorted(source.folder.glob("model*.safetensors")))
+
     try:
         settings = Settings().updated(given)
     except UserError as error:
         raise UserError(f"{name} is not supported: {error}") from error
-    return Origin(name if warm else "random weights", settings, Subwords.pretrained(source.folder), weights)
+    return Origin(name if warm else "random weights", settings, Subwords.pretrained(source.folder), weights, identity)
 
 
-def trained(location: str, *, hub: bool = False) -> Origin:
-    """A run or an exported folder. Only with `hub` may a name that is no path reach the network."""
+def trained(location: str) -> Origin:
+    """A run or an exported folder. A misspelt path never reaches the network."""
     if origin := from_run(location):
         return origin
-    if not (storage.path(location) / "config.json").exists() and (not hub or storage.path(location).exists()):
+    if not (storage.path(location) / "config.json").exists():
         problem = "holds neither run.json nor config.json" if storage.path(location).exists() else "does not exist"
         raise UserError(f"{location} {problem}; name a run directory or a Hugging Face model folder")
     return from_huggingface(location)

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from qurious import storage
-from qurious.console import progress, say
+from qurious.console import progress, report, say
 from qurious.corpora import glove
-from qurious.corpora.records import Example, fraction
+from qurious.corpora.records import SPLITS, Example, fraction
 from qurious.data import cache
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
@@ -25,7 +25,11 @@ HELD_OUT_SHARE, HELD_OUT_MOST = 0.04, 1000
 def prepare(family: Family, vocabulary: Vocabulary | None) -> str:
     """The place of a cache for these settings. Without a vocabulary, one is learnt from the training split."""
     data = family.settings.data
-    if data.cache and not (data.paths or data.tfds_data_dir) and (not data.modules or storage.path(data.cache).exists()):
+    if (
+        data.cache
+        and not (data.paths or data.tfds_data_dir)
+        and (not data.modules or storage.path(data.cache).exists())
+    ):
         return data.cache
     corpus = Corpus(data)
     vocabulary = vocabulary or _learn(family, corpus)
@@ -35,7 +39,12 @@ def prepare(family: Family, vocabulary: Vocabulary | None) -> str:
     with _building(folder) as scratch:
         if scratch:
             tally: Counter[str] = Counter()
-            description = {"key": identity, "task": data.task, "lengths": family.lengths, "formatting": family.formatting}
+            description = {
+                "key": identity,
+                "task": data.task,
+                "lengths": family.lengths,
+                "formatting": family.formatting,
+            }
             with progress("Tokenising", iterable=_examples(corpus, tally), unit=" records") as examples:
                 cache.write(scratch, _entries(examples, family, vocabulary, tally), description, tally)
             vocabulary.save(scratch / "vocabulary")
@@ -46,11 +55,11 @@ def prepare(family: Family, vocabulary: Vocabulary | None) -> str:
     return str(folder)
 
 
-def summary(built: cache.Cache) -> str:
-    splits = ", ".join(f"{len(split):,} {name}" for name, split in built.splits.items())
-    notes = [f"{count:,} {reason}" for reason, count in Counter(built.manifest["tally"]).most_common()]
-    notes += [f"{count:,} {name} inputs also in train" for name, count in built.manifest["overlap"].items() if count]
-    return f"Examples: {splits}." + (f"\nDropped, cut or noted: {'; '.join(notes)}." if notes else "")
+def summarise(built: cache.Cache) -> None:
+    splits = sorted(built.splits, key=[*SPLITS, "heldout"].index)
+    say(f"Examples: {', '.join(f'{len(built.splits[name]):,} {name}' for name in splits)}.")
+    overlap = {f"{name} inputs that are also in train": count for name, count in built.manifest["overlap"].items()}
+    report(Counter(built.manifest["tally"] | overlap))
 
 
 @contextlib.contextmanager
@@ -110,9 +119,14 @@ def _entries(
     formatter, examples = family.formatter(vocabulary), iter(examples)
     while chunk := list(itertools.islice(examples, CHUNK)):
         encoded = formatter.encode([example.record for example in chunk], tally)
-        yield [cache.Entry(each.split, each.source, tokens, each.record) for each, tokens in zip(chunk, encoded, strict=True)]
+        yield [
+            cache.Entry(each.split, each.source, tokens, each.record)
+            for each, tokens in zip(chunk, encoded, strict=True)
+        ]
 
 
 def _empty(tally: Counter[str], source: object) -> UserError:
     dropped = "; ".join(f"{count:,} {reason}" for reason, count in (+tally).most_common())
-    return UserError(f"{source}: the train split is empty" + (f" (dropped: {dropped})" if dropped else "; add a file named train"))
+    return UserError(
+        f"{source}: the train split is empty" + (f" (dropped: {dropped})" if dropped else "; add a file named train")
+    )

@@ -102,7 +102,7 @@ class Settings:
     optimizer: Optimizer = Optimizer()
     job: Job = Job()
     hardware: Hardware = Hardware()
-    search: Search = Search()
+    search: Search = dataclasses.field(default_factory=Search)
     transformer: TransformerConfig | None = None
     fiqg: FIQGConfig | None = None
 

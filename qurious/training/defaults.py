@@ -38,7 +38,10 @@ def fill(family: Family, sampler: Sampler) -> Settings:
                 "precision": training.precision or runtime.best_precision(),
                 "best_metric": metric,
             },
-            "optimizer": {"learning_rate": optimizer.learning_rate or family.config.learning_rate, "warmup_steps": warmup},
+            "optimizer": {
+                "learning_rate": optimizer.learning_rate or family.config.learning_rate,
+                "warmup_steps": warmup,
+            },
             "job": {"steps": steps},
         }
     )
@@ -52,4 +55,8 @@ def periods(job: Job) -> tuple[int, int, int]:
         return max(step * 10**power for power in range(9) for step in (1, 2, 5) if step * 10**power <= max(number, 1))
 
     validation = job.eval_period or min(max(round_down(job.steps // 3), 50), 5000)
-    return job.log_period or min(round_down(job.steps // 20), 100), validation, job.save_period or min(validation, 1000)
+    return (
+        job.log_period or min(round_down(job.steps // 20), 100),
+        validation,
+        job.save_period or min(validation, 1000),
+    )

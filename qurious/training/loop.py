@@ -70,7 +70,9 @@ class Trainer:
         hosts.on_leader(self._prune)
         if stopped:
             raise stopping.Stopped(f"stopped and saved at step {self.progress.step}; the same command resumes")
-        self._say(f"Finished at step {self.progress.step}; the checkpoint to use is {self.checkpoints.path(self.checkpoints.best())}")
+        self._say(
+            f"Finished at step {self.progress.step}; the checkpoint to use is {self.checkpoints.path(self.checkpoints.best())}"
+        )
 
     def _loop(self, logs: Logs, told_to_stop: Any) -> bool:
         log_period, eval_period, save_period = defaults.periods(self.job)
@@ -98,7 +100,9 @@ class Trainer:
                 logs.flush()
                 self._save()
             if self._out_of_patience():
-                self._say(f"Stopping early: {self.progress.stale} validations have not beaten step {self.progress.best_step}.")
+                self._say(
+                    f"Stopping early: {self.progress.stale} validations have not beaten step {self.progress.best_step}."
+                )
             if stop or self._out_of_patience():
                 return stop
         return False
@@ -187,10 +191,12 @@ class Trainer:
 
     def _introduce(self) -> None:
         run, training, where = self.setup, self.settings.training, self.setup.placement
-        start = f"Resuming at step {self.progress.step}" if self.progress.step else ""
+        if hosts.is_leader():
+            preparation.summarise(run.cache)
+        start = f"Starting from {run.origin.name if run.origin else 'random weights'}"
+        start = f"Resuming at step {self.progress.step}" if self.progress.step else start
         self._say(
-            f"{preparation.summary(run.cache)}\n"
-            f"{start or f'Starting from ' + (run.origin.name if run.origin else 'random weights')}. "
+            f"{start}. "
             f"{sharding.parameters(run.family) / 1e6:.1f}M parameters, {training.precision} products, "
             f"{training.batch_size} rows a step in {run.microbatches} part(s), on {jax.device_count()} "
             f"{jax.default_backend()} device(s): data {where.data}, fsdp {where.fsdp}, tensor {where.tensor}."

@@ -29,7 +29,9 @@ def initial_state(weights: Weights) -> PyTree:
     return optax.scale_by_adam().init(weights)._asdict()
 
 
-def update(config: Optimizer, weights: Weights, state: PyTree, grads: Weights, rate: Array) -> tuple[Weights, PyTree, Array]:
+def update(
+    config: Optimizer, weights: Weights, state: PyTree, grads: Weights, rate: Array
+) -> tuple[Weights, PyTree, Array]:
     """New weights and state, and the gradient's norm before clipping. Biases and norms do not decay."""
     norm = optax.tree.norm(grads)
     if config.clip_norm is not None:

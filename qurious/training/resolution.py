@@ -54,10 +54,14 @@ def fresh(given: Given) -> tuple[Settings, Origin | None]:
     if not settings.start.checkpoint:
         return inherited.updated(models), origin
     for group, field, old, new in _changes(inherited, inherited.updated(models), models):
-        raise UserError(f"{user_name(group, field)} is {new!r}, but {origin.name} has {old!r}; leave the model file out")
+        raise UserError(
+            f"{user_name(group, field)} is {new!r}, but {origin.name} has {old!r}; leave the model file out"
+        )
     theirs, ours = origin.settings.start.pretrained, settings.start.pretrained
     if origin.run and ours and ours != theirs:
-        raise UserError(f"PRETRAINED is {ours}, but {origin.name} began from {theirs or 'nothing'}; leave the model file out")
+        raise UserError(
+            f"PRETRAINED is {ours}, but {origin.name} began from {theirs or 'nothing'}; leave the model file out"
+        )
     return inherited.updated({"start": {"pretrained": theirs}}), origin
 
 
@@ -86,6 +90,8 @@ def resumed(given: Given, stored: Settings) -> Settings:
         return group in FREE_GROUPS or (group, field) in FREE_FIELDS
 
     if refused := [change for change in _changes(stored, settings, given) if not allowed(*change)]:
-        listed = "; ".join(f"{user_name(group, field)} was {old!r} and is now {new!r}" for group, field, old, new in refused[:4])
+        listed = "; ".join(
+            f"{user_name(group, field)} was {old!r} and is now {new!r}" for group, field, old, new in refused[:4]
+        )
         raise UserError(f"{settings.job.model_dir} holds another run: {listed}. Choose a new MODEL_DIR, or set it back")
     return settings

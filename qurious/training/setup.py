@@ -53,7 +53,9 @@ def inputs(given: Given, directory: RunDirectory | None = None) -> Inputs:
         if cached[name] != wanted:
             raise UserError(f"{cache.folder} was built with the {name} {cached[name]!r}, and this run needs {wanted!r}")
     if cached["lengths"] != families.family(settings).lengths:
-        raise UserError(f"{cache.folder} was built with the lengths {cached['lengths']}; leave TASK_FEATURE_LENGTHS out")
+        raise UserError(
+            f"{cache.folder} was built with the lengths {cached['lengths']}; leave TASK_FEATURE_LENGTHS out"
+        )
     vocabulary = vocabulary or family.vocabulary_type.load(cache.folder / "vocabulary")
     if Vocabulary(family.vocabulary_type.read(cache.folder / "vocabulary")).digest != vocabulary.digest:
         raise UserError(f"{cache.folder} was built with another vocabulary than this model's")

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from qurious import runtime
 from qurious.models.dropout import fold
 from qurious.models.model import Batch, Model, Weights
 from qurious.runs.origins import abstract_weights
@@ -79,7 +80,9 @@ def _step(model: Model, settings: Settings, state: State, batch: Batch, clock: C
 def train_step(model: Model, settings: Settings) -> Any:
     """`(state, batch, clock) -> (state, outcome)`. A step that is not finite leaves the state as it was."""
     shardings = (_shardings(model), model.compute.sharding())
-    return jax.jit(functools.partial(_step, model, settings), donate_argnums=0, out_shardings=shardings)
+    options = runtime.compiler_options(jax.default_backend())
+    step = functools.partial(_step, model, settings)
+    return jax.jit(step, donate_argnums=0, out_shardings=shardings, compiler_options=options)
 
 
 def loss_step(model: Model) -> Callable[[Weights, Batch], Array]:

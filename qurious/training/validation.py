@@ -42,6 +42,8 @@ class Validator:
             return {}
         wanted, target = set(self.indices.tolist()), families.schema(self.task).target
         references = [record[target] for index, record in enumerate(self.split.records()) if index in wanted]
-        found = self.decoder(self.decoder.replicate(weights), [self.split[index] for index in self.indices], self.search)
+        found = self.decoder(
+            self.decoder.replicate(weights), [self.split[index] for index in self.indices], self.search
+        )
         values = PROTOCOLS[self.task].score([texts[0][0] for texts in found], references, meteor=False).values
         return {key: values[key] for key in defaults.SCORE_KEYS}

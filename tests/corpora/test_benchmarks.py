@@ -16,9 +16,7 @@ def test_squad_drops_unanswerable_questions_and_counts_them(qurious, write):
         {"id": "2", "question": "Why?", "answers": [], "is_impossible": True},
     ]
     article = {"title": "Ada", "paragraphs": [{"context": "Ada met Ada.", "qas": questions}]}
-    outcome = qurious(
-        "read", "squad", write("dev-v2.0.json", json.dumps({"version": "v2.0", "data": [article]}))
-    )
+    outcome = qurious("read", "squad", write("dev-v2.0.json", json.dumps({"version": "v2.0", "data": [article]})))
     assert outcome.lines == [
         {"id": "1", "context": "Ada met Ada.", "answer": "Ada", "answer_start": 8, "question": "Who?"}
     ]
@@ -71,18 +69,14 @@ def test_nq_keeps_paragraphs_with_a_short_answer(write, document):
     ]
     pages = [json.dumps(document | {"question_text": "what is in it", "annotations": a}) for a in annotations]
     tally = Counter()
-    (example,) = read(
-        "nq", write("nq-dev-00.jsonl.gz", gzip.compress("\n".join(pages).encode())), tally=tally
-    )
+    (example,) = read("nq", write("nq-dev-00.jsonl.gz", gzip.compress("\n".join(pages).encode())), tally=tally)
     assert example.record == {
         "context": "1\xa0kg of tea and milk",
         "answer": "tea and milk",
         "answer_start": 8,
         "question": "what is in it",
     }
-    assert tally == dict.fromkeys(
-        ["unanswerable", "answer in a list or table", "yes/no answer", "no short answer"], 1
-    )
+    assert tally == dict.fromkeys(["unanswerable", "answer in a list or table", "yes/no answer", "no short answer"], 1)
 
 
 def test_xsum_follows_the_official_split_list(qurious, write, tmp_path):

@@ -70,16 +70,12 @@ def test_the_language_is_a_setting_and_terse_english_is_kept(qurious, write):
     path = write("a.jsonl", [{"question": q, "answer": a} for q, a in english + french + mixed])
 
     def kept(*flags):
-        return [
-            (row["question"], row["answer"]) for row in qurious("read", "community_qa", path, *flags).lines
-        ]
+        return [(row["question"], row["answer"]) for row in qurious("read", "community_qa", path, *flags).lines]
 
     assert kept() == english
     assert set(kept("--language", "fr")) & {*french, *mixed} == set(french)
     assert kept("--language", "any") == english + french + mixed
-    assert (
-        "unknown language code" in qurious("read", "community_qa", path, "--language", "qq", fails=True).err
-    )
+    assert "unknown language code" in qurious("read", "community_qa", path, "--language", "qq", fails=True).err
 
 
 def test_a_folder_of_sites_archives_and_other_sources(write, tmp_path, posts_xml):
@@ -170,9 +166,7 @@ def test_real_dumps_match_a_plain_reading_with_other_parsers(real_data, site):
 
 
 def test_real_english_sites_lose_almost_nothing(real_data):
-    sites = [
-        path for path in (real_data / "stackexchange").iterdir() if path.name.startswith(("beer", "stack"))
-    ]
+    sites = [path for path in (real_data / "stackexchange").iterdir() if path.name.startswith(("beer", "stack"))]
     tally = Counter()
     kept = sum(1 for _ in read("community_qa", sites, tally=tally))
     assert kept > 2000

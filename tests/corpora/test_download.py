@@ -47,9 +47,7 @@ def server(monkeypatch):
 @pytest.fixture
 def download(qurious, server, tmp_path):
     mirror = f"http://127.0.0.1:{server.server_port}"
-    return lambda *names, **options: qurious(
-        "download", *names, "--mirror", mirror, "--out", tmp_path, **options
-    )
+    return lambda *names, **options: qurious("download", *names, "--mirror", mirror, "--out", tmp_path, **options)
 
 
 def contents(folder):
@@ -96,9 +94,7 @@ def test_a_file_that_cannot_be_resumed_starts_again(download, server, tmp_path, 
     assert contents(tmp_path) == {ZIP: CONTENT}
 
 
-@pytest.mark.parametrize(
-    ("step", "message"), [({"status": 404}, "HTTP 404"), ({"type": "text/html"}, "web page")]
-)
+@pytest.mark.parametrize(("step", "message"), [({"status": 404}, "HTTP 404"), ({"type": "text/html"}, "web page")])
 def test_a_wrong_reply_leaves_nothing(download, server, tmp_path, step, message):
     server.script = [step]
     assert message in download("stackexchange", "nosuch", fails=True).err

@@ -34,9 +34,7 @@ def test_a_record_is_normalised_and_keeps_its_other_fields():
     }
 
 
-@pytest.mark.parametrize(
-    "answers", [{"text": ["b", "a"], "answer_start": [4, 0]}, [{"text": "b", "answer_start": 4}]]
-)
+@pytest.mark.parametrize("answers", [{"text": ["b", "a"], "answer_start": [4, 0]}, [{"text": "b", "answer_start": 4}]])
 def test_the_first_of_several_answers_is_taken(answers):
     record = checked(SQUAD, {"context": "a b b", "answers": answers}, "here", need_target=False)
     assert (record["answer"], record["answer_start"]) == ("b", 4)
@@ -83,9 +81,7 @@ def test_inputs_stream_from_standard_input(monkeypatch):
 
 def test_inputs_are_never_dropped_but_the_schema_may_ask_for_less(write):
     question = {"id": "q1", "question": "Who?", "answers": [], "is_impossible": True}
-    path = write(
-        "dev.json", json.dumps({"data": [{"paragraphs": [{"context": "Text.", "qas": [question]}]}]})
-    )
+    path = write("dev.json", json.dumps({"data": [{"paragraphs": [{"context": "Text.", "qas": [question]}]}]}))
     with pytest.raises(UserError, match=r"dev\.json:1, question q1: .*unanswerable"):
         list(read_inputs(SQUAD, "squad", path))
     assert list(read_inputs(Schema(("context",), ("answer",), "question"), "squad", path)) == [

@@ -30,16 +30,12 @@ def test_a_folder_a_glob_and_a_list_find_the_same_files(write, tmp_path):
     files = [write(name, [ARTICLE]) for name in ("a.jsonl", "b/c.jsonl")]
     write("README.md", "Notes"), write(".hidden.jsonl", "{"), write("dataset_infos.json", "{}")
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
-    assert (
-        find("xsum", str(tmp_path)) == find("xsum", f"{tmp_path}/*") == find("xsum", files + files) == files
-    )
+    assert find("xsum", str(tmp_path)) == find("xsum", f"{tmp_path}/*") == find("xsum", files + files) == files
 
 
 def test_named_files_give_the_splits(qurious, write, tmp_path):
     write("train.jsonl", [ARTICLE]), write("dev.csv", "document,summary\nA,a\n")
-    assert qurious("read", "xsum", tmp_path, "--split", "validation").lines == [
-        {"document": "A", "summary": "a"}
-    ]
+    assert qurious("read", "xsum", tmp_path, "--split", "validation").lines == [{"document": "A", "summary": "a"}]
     assert "the test split is empty" in qurious("read", "xsum", tmp_path, "--split", "test", fails=True).err
 
 
@@ -63,9 +59,7 @@ def test_a_missing_path_and_a_misspelt_task_are_named(qurious, tmp_path):
 
 
 def test_hashed_splits_keep_a_passage_together_whatever_the_order(write):
-    records = [
-        {"context": f"Passage {n % 1000}.", "answer": "Passage", "question": f"{n}?"} for n in range(2000)
-    ]
+    records = [{"context": f"Passage {n % 1000}.", "answer": "Passage", "question": f"{n}?"} for n in range(2000)]
 
     def splits(records):
         examples = read("squad", write("all.jsonl", records), tally=Counter())

@@ -62,9 +62,7 @@ def test_an_unquoted_tsv_keeps_its_quotations(write):
 
 
 @given(
-    st.lists(
-        st.fixed_dictionaries(dict.fromkeys(FIELDS, st.text('ab,;\t"\n é').map("x{}".format))), max_size=4
-    ),
+    st.lists(st.fixed_dictionaries(dict.fromkeys(FIELDS, st.text('ab,;\t"\n é').map("x{}".format))), max_size=4),
     st.sampled_from(",;\t"),
 )
 def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, records, separator):
@@ -77,9 +75,7 @@ SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False)
 
 
 @given(
-    st.lists(
-        st.dictionaries(st.text("xyz"), SCALARS | st.lists(SCALARS, max_size=3), max_size=3), max_size=4
-    ),
+    st.lists(st.dictionaries(st.text("xyz"), SCALARS | st.lists(SCALARS, max_size=3), max_size=3), max_size=4),
     st.sampled_from([None, 1]),
     st.integers(1, 40),
 )
@@ -91,9 +87,7 @@ def test_json_streams_rightly_across_any_chunk_boundary(tmp_path_factory, record
         assert values(path) == records
 
 
-@pytest.mark.parametrize(
-    ("name", "numbers"), [("title.csv", [5, 7]), ("lines.jsonl", [2, 4]), ("array.json", [2, 6])]
-)
+@pytest.mark.parametrize(("name", "numbers"), [("title.csv", [5, 7]), ("lines.jsonl", [2, 4]), ("array.json", [2, 6])])
 def test_each_row_comes_with_the_line_it_starts_on(write, name, numbers):
     path = write(name, SAVED[name])
     assert [place for place, _ in rows(path, FIELDS)] == [f"{path}:{number}" for number in numbers]

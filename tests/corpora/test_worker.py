@@ -29,9 +29,7 @@ def dump(write, posts_xml):
 
 
 def workers(parent=None):
-    return [
-        child for child in psutil.Process(parent).children() if "qurious.corpora.worker" in child.cmdline()
-    ]
+    return [child for child in psutil.Process(parent).children() if "qurious.corpora.worker" in child.cmdline()]
 
 
 def test_a_worker_gives_the_same_examples_and_only_large_inputs_start_one(dump, monkeypatch):

@@ -46,9 +46,7 @@ def make_run(tmp_path, write_lines):
             )
             line = {"step": 100, "split": "validation", "predictions": "squad-000100.jsonl", **row}
             write_lines(f"{name}/inference_eval/squad-metrics.jsonl", [{**line, "baseline": baseline}])
-            outputs = [
-                {"inputs": one, "target": one["question"], "prediction": predict(one)} for one in records
-            ]
+            outputs = [{"inputs": one, "target": one["question"], "prediction": predict(one)} for one in records]
             write_lines(f"{name}/inference_eval/squad-000100.jsonl", outputs)
         return tmp_path / name
 

@@ -33,9 +33,7 @@ def preferred(row):
 @pytest.fixture
 def systems(make_run, write_lines, records):
     run = make_run("terse", records, lambda record: f"{record['answer']}?")
-    lines = [
-        {"inputs": {"id": 7, **one}, "prediction": f"What happened in {one['answer']}?"} for one in records
-    ]
+    lines = [{"inputs": {"id": 7, **one}, "prediction": f"What happened in {one['answer']}?"} for one in records]
     return run, write_lines("wordy.jsonl", lines[::-1])
 
 

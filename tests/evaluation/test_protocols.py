@@ -47,9 +47,7 @@ def test_bleu_and_rouge_l_equal_the_coco_scorers(corpus):
         assert values[f"bleu{n}"] == pytest.approx(100 * theirs, abs=1e-4 if values[f"bleu{n}"] else 3.2)
 
 
-@pytest.mark.parametrize(
-    ("protocol", "stemmed", "key"), [("xsum", True, "rougeL"), ("nq", False, "rougeL_f1")]
-)
+@pytest.mark.parametrize(("protocol", "stemmed", "key"), [("xsum", True, "rougeL"), ("nq", False, "rougeL_f1")])
 @given(corpus=corpora)
 def test_rouge_equals_rouge_score(protocol, stemmed, key, corpus):
     scorer, values = (
@@ -112,18 +110,12 @@ def test_tokens_keep_every_letter_and_digit(text):
 
 
 def test_other_scripts_are_scored():
-    values = (
-        PROTOCOLS["community_qa"]
-        .score(["今天天气", "Где мост"], ["今天下雨", "где дом"], meteor=False)
-        .values
-    )
+    values = PROTOCOLS["community_qa"].score(["今天天气", "Где мост"], ["今天下雨", "где дом"], meteor=False).values
     assert values["rouge1"] == values["bleu1"] == 50
 
 
 def test_pooling_scores_the_first_prediction_of_each_source():
-    scores = PROTOCOLS["squad"].score(
-        ["b", "c", "x"], ["a", "c", "b"], sources=["S.", "t", "s ."], meteor=False
-    )
+    scores = PROTOCOLS["squad"].score(["b", "c", "x"], ["a", "c", "b"], sources=["S.", "t", "s ."], meteor=False)
     assert (scores.count, scores.values["bleu1"]) == (2, 100)
     assert "refs:pooled" in scores.signature
 
@@ -149,9 +141,7 @@ def test_questions_are_scored_without_the_heavy_libraries():
         "comparison.compare({'a': protocols.PROTOCOLS['firs'].score(['a'], ['a'], meteor=False)});"
         "print(*sys.modules)"
     )
-    loaded = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, check=True
-    ).stdout
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert not {"nltk", "spacy", "jax", "tensorflow", "rouge_score", "scipy"} & set(loaded.split())
 
 
@@ -161,6 +151,4 @@ def test_the_firs_copy_baseline(real_data):
     pairs = [(PROTOCOLS["firs"].baseline(one), pair["rewrite"]) for one in entries for pair in one["rfpairs"]]
     values = PROTOCOLS["firs"].score(*zip(*pairs, strict=True)).values
     on_the_authors_tokens = {"bleu1": 52.6, "bleu4": 41.5, "meteor": 34.3, "rougeL": 69.1}
-    assert {key: values[key] for key in on_the_authors_tokens} == pytest.approx(
-        on_the_authors_tokens, abs=0.5
-    )
+    assert {key: values[key] for key in on_the_authors_tokens} == pytest.approx(on_the_authors_tokens, abs=0.5)

@@ -49,9 +49,7 @@ def test_long_curves_are_thinned_to_their_means(report, make_run):
 
 def test_a_run_that_resumed_diverged_and_is_still_writing(report, make_run):
     losses = [(1, 5.0), (2, 9.0), (2, 4.0), (3, float("nan"))]
-    run = make_run(
-        "run", metrics=[{"step": step, "loss": loss, "validation_bleu4": 7} for step, loss in losses]
-    )
+    run = make_run("run", metrics=[{"step": step, "loss": loss, "validation_bleu4": 7} for step, loss in losses])
     with (run / "metrics.jsonl").open("a") as file:
         file.write('{"step": 4, "lo')
     page, data = report(run)

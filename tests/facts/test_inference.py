@@ -126,6 +126,4 @@ def test_questions_cover_a_long_document():
 def test_windows_tile_the_text(text):
     pieces = list(windows(text))
     assert "".join(piece for _, piece in pieces) == text
-    assert all(
-        text.startswith(piece, start) and 0 < len(piece) <= WINDOW_CHARACTERS for start, piece in pieces
-    )
+    assert all(text.startswith(piece, start) and 0 < len(piece) <= WINDOW_CHARACTERS for start, piece in pieces)

@@ -29,9 +29,7 @@ def test_candidates_are_the_tangible_entities_of_question_and_answer(qurious, tm
     path = tmp_path / "squad.json"
     path.write_text(json.dumps({"data": [{"paragraphs": [{"context": "A passage.", "qas": qas}]}]}))
     outcome = qurious("facts", "candidates", path)
-    assert [
-        (line["id"], line["entity"], line["entity_type"], line["entity_in"]) for line in outcome.lines
-    ] == [
+    assert [(line["id"], line["entity"], line["entity_type"], line["entity_in"]) for line in outcome.lines] == [
         ("a", "France", "GPE", "question"),
         ("a", "Charles de Gaulle", "PERSON", "answer"),
     ]
@@ -115,9 +113,7 @@ def test_map_filters_rewrites_and_writes_what_the_task_reads(qurious, jsonl, tmp
         assert set(messages.splitlines()[1:]) == {f"Dropped 1: {why}" for why in rewrites.values() if why}
         assert qurious("read", "firs", out).lines == [
             shared | {"fact": f"Zorblat Engine Works {fact}", "rewrite": rewrite}
-            for fact, rewrite in zip(
-                ["is a Danish company", "headquartered in Aarhus"], rewrites, strict=False
-            )
+            for fact, rewrite in zip(["is a Danish company", "headquartered in Aarhus"], rewrites, strict=False)
         ]
     assert len(qurious("facts", "map", path, "--keep-all").lines) == 7
     assert len(qurious("facts", "extract", tmp_path / "firs.json").lines) == 1

@@ -38,7 +38,7 @@ def attend(
     return _flash(options, projections, bias, spans, None if seeds is None else seeds.T)
 
 
-def _rows(block: Array) -> pl.Slice:
+def _rows(block: Array) -> pl.Slice | slice:
     return pl.ds(pl.multiple_of(block * BLOCK, BLOCK), BLOCK)
 
 
