@@ -52,7 +52,7 @@ def export(origin: Origin, folder: Path) -> None:
         "search": msgspec.to_builtins(search),
     }
     described: dict[str, Any] = {
-        "config.json": _description(config, vocabulary.pad) | tokens,
+        "config.json": describe(config, vocabulary.pad) | tokens,
         "generation_config.json": generation,
         "tokenizer_config.json": special
         | {
@@ -75,7 +75,7 @@ def export(origin: Origin, folder: Path) -> None:
         )
 
 
-def _description(config: TransformerConfig, pad: int) -> dict[str, Any]:
+def describe(config: TransformerConfig, pad: int) -> dict[str, Any]:
     fields = {theirs: getattr(config, ours) for ours, theirs in huggingface.FIELDS[config.family].items()}
     fields |= {"model_type": config.family, "pad_token_id": pad}
     depth = config.decoder_layers or config.layers
