@@ -5,15 +5,16 @@ import functools
 import json
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import msgspec
+import numpy as np
 from jaxtyping import Array, PyTree
 
-from qurious import storage
+from qurious import hosts, storage
 from qurious.errors import UserError
 
 
@@ -30,7 +31,9 @@ class Progress:
 
 
 class Damaged(UserError):
-    pass
+    def __init__(self, path: storage.AnyPath, step: int, problem: object) -> None:
+        super().__init__(f"{path} is damaged: {problem}")
+        self.step, self.problem = step, str(problem)
 
 
 @functools.cache
@@ -41,10 +44,21 @@ def _orbax() -> Any:
     return orbax.checkpoint
 
 
+def _checksum(tree: PyTree) -> Any:
+    """Orbax does not notice a flipped bit in an array. A wrapping sum is the same on any mesh, and in NumPy."""
+    with np.errstate(over="ignore"):
+        return sum(x.view(np.uint32).sum(dtype=np.uint32) for x in jax.tree.leaves(tree))
+
+
 @jax.jit
-def _checksum(tree: PyTree) -> Array | int:
-    """Orbax does not notice a flipped bit in an array. A wrapping sum is the same on any mesh."""
-    return sum(jax.lax.bitcast_convert_type(x, jnp.uint32).sum(dtype=jnp.uint32) for x in jax.tree.leaves(tree))
+def _inspect(tree: PyTree) -> tuple[Array, Array]:
+    """The checksum, and whether every number is finite."""
+    return _checksum(tree), jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()
+
+
+def _brief(error: Exception) -> str:
+    """TensorStore appends its source locations and its whole specification in brackets."""
+    return re.split(r" \[(?:source|tensorstore|os_error)|\n", str(error))[0][:300] or type(error).__name__
 
 
 class Checkpoints:
@@ -57,7 +71,7 @@ class Checkpoints:
 
     def steps(self) -> list[int]:
         """The finished ones. Orbax renames a local folder when it is whole, and marks one in a bucket."""
-        names = (re.fullmatch(r"checkpoint_(\d+)", child.name) for child in self.folder.iterdir())
+        names = (re.fullmatch(r"checkpoint_(\d+)", child.name) for child in self._children())
         steps = sorted(int(name[1]) for name in names if name)
         remote = storage.is_remote(self.folder)
         return [step for step in steps if not remote or (self.path(step) / "commit_success.txt").exists()]
@@ -66,34 +80,46 @@ class Checkpoints:
         try:
             return msgspec.convert(json.loads((self.path(step) / "progress" / "metadata").read_bytes()), Progress)
         except (FileNotFoundError, ValueError) as error:
-            raise Damaged(f"{self.path(step)} is damaged: {error}") from error
+            raise Damaged(self.path(step), step, error) from error
 
-    def best(self) -> int:
+    def best(self, steps: list[int] | None = None) -> int:
         """The step that validation chose, or else the latest."""
-        if not (steps := self.steps()):
+        if not (steps := steps or self.steps()):
             raise UserError(f"{self.folder} has no checkpoint yet")
         best = self.progress(steps[-1]).best_step
         return best if best is not None and best in steps else steps[-1]
 
+    def best_whole(self) -> int:
+        """`best` among those whose weights can be read. It names the others, and moves nothing."""
+        steps = self.steps()
+        while len(steps) > 1:
+            try:
+                step = self.best(steps)
+                self._check(step, "weights", _checksum(self._read(step, "weights", None)))
+                return step
+            except Damaged as damage:
+                hosts.say(f"{damage}. Passing over it.")
+                steps.remove(damage.step)
+        return self.best(steps)
+
     def restore(self, step: int, targets: dict[str, PyTree]) -> dict[str, PyTree]:
         """Reads items straight into the shardings of `targets`, whatever mesh saved them."""
-        ocp, expected = _orbax(), self.progress(step).checksums
-        items = {
-            name: ocp.args.PyTreeRestore(target, restore_args=ocp.checkpoint_utils.construct_restore_args(target))
-            for name, target in targets.items()
-        }
-        try:
-            restored = ocp.Checkpointer(ocp.CompositeCheckpointHandler()).restore(
-                self.path(step), ocp.args.Composite(**items)
-            )
-        except (MemoryError, PermissionError, jax.errors.JaxRuntimeError):
-            raise
-        except Exception as error:  # Orbax and TensorStore raise many kinds, some of them bare
-            raise Damaged(f"{self.path(step)} is damaged: {str(error)[:300]}") from error
-        for name in targets:
-            if int(_checksum(restored[name])) != expected.get(name):
-                raise Damaged(f"{self.path(step)} is damaged: the checksum of its {name} is wrong")
-        return {name: restored[name] for name in targets}
+        restored: dict[str, PyTree] = {}
+
+        def problem() -> str | None:
+            try:
+                self.progress(step)
+                restored.update({name: self._read(step, name, target) for name, target in targets.items()})
+            except Damaged as damage:
+                return damage.problem
+            return None
+
+        # A host reads only its own shards, so one may meet damage that the others do not.
+        for found in filter(None, hosts.gather(problem)):
+            raise Damaged(self.path(step), step, found)
+        for name, tree in restored.items():
+            self._check(step, name, _inspect(tree)[0])
+        return restored
 
     def save(self, items: dict[str, PyTree], progress: Progress) -> None:
         """Returns once the arrays are copied off the devices; writing goes on in the background."""
@@ -102,9 +128,17 @@ class Checkpoints:
             # Trained weights hardly compress, and the attempt would take a core from training.
             handlers = {name: ocp.PyTreeCheckpointHandler(use_compression=False) for name in items}
             whole = ocp.CompositeCheckpointHandler(**handlers, progress=ocp.JsonCheckpointHandler())
-            self._writer = ocp.AsyncCheckpointer(whole, timeout_secs=3600)
+            # A folder that could not be made in the background would leave the writers waiting for it.
+            options = ocp.options.AsyncOptions(timeout_secs=3600, create_directories_asynchronously=False)
+            self._writer = ocp.AsyncCheckpointer(whole, async_options=options)
         self.wait()
-        stamped = dataclasses.replace(progress, checksums={name: int(_checksum(tree)) for name, tree in items.items()})
+        found = {name: jax.device_get(_inspect(tree)) for name, tree in items.items()}
+        if not all(finite for _, finite in found.values()):
+            raise UserError(
+                f"the weights overflowed by step {progress.step}, and were not saved. "
+                "Try a new run with a lower LEARNING_RATE"
+            )
+        stamped = dataclasses.replace(progress, checksums={name: int(total) for name, (total, _) in found.items()})
         arrays = {name: ocp.args.PyTreeSave(tree) for name, tree in items.items()}
         arguments = ocp.args.Composite(**arrays, progress=ocp.args.JsonSave(dataclasses.asdict(stamped)))
         self._guarded(lambda: self._writer.save(self.path(progress.step), args=arguments))
@@ -118,20 +152,10 @@ class Checkpoints:
         if self._writer is not None:
             self._guarded(self._writer.wait_until_finished)
 
-    def _guarded(self, action: Any) -> None:
-        try:
-            action()
-        except jax.errors.JaxRuntimeError:
-            raise
-        except Exception as error:
-            raise UserError(
-                f"a checkpoint could not be written to {self.folder}; the earlier ones are whole: {str(error)[:300]}"
-            ) from error
-
     def prune(self, keep: Collection[int]) -> None:
         """Deletes other checkpoints, and what a killed save or deletion left behind."""
         finished = self.steps()
-        for child in list(self.folder.iterdir()):
+        for child in self._children():
             name = re.fullmatch(r"checkpoint_(\d+)(\.orbax-checkpoint-tmp.*|\.deleted)?", child.name)
             if name and (name[2] or int(name[1]) not in keep or int(name[1]) not in finished):
                 if storage.is_remote(child):
@@ -145,3 +169,35 @@ class Checkpoints:
         name = next(name for name in names if not (self.folder / name).exists())
         self.path(step).rename(self.folder / name)
         return name
+
+    def _children(self) -> list[storage.AnyPath]:
+        return list(self.folder.iterdir()) if self.folder.exists() else []
+
+    def _read(self, step: int, name: str, target: PyTree | None) -> PyTree:
+        """Waits for no other host. Without a target, the arrays stay in NumPy."""
+        ocp, folder = _orbax(), self.path(step) / name
+        handler = ocp.PyTreeCheckpointHandler()
+        try:
+            if target is None:
+                how = {key: ocp.RestoreArgs(restore_type=np.ndarray) for key in handler.metadata(folder).tree}
+            else:
+                how = ocp.checkpoint_utils.construct_restore_args(target)
+            return handler.restore(folder, args=ocp.args.PyTreeRestore(target, restore_args=how))
+        except (MemoryError, PermissionError, jax.errors.JaxRuntimeError):
+            raise
+        except Exception as error:  # Orbax and TensorStore raise many kinds, some of them bare
+            raise Damaged(self.path(step), step, _brief(error)) from error
+
+    def _check(self, step: int, name: str, checksum: Any) -> None:
+        if int(checksum) != self.progress(step).checksums.get(name):
+            raise Damaged(self.path(step), step, f"the checksum of its {name} is wrong")
+
+    def _guarded(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except (MemoryError, jax.errors.JaxRuntimeError):
+            raise
+        except Exception as error:
+            raise UserError(
+                f"a checkpoint could not be written to {self.folder}; the earlier ones are whole: {_brief(error)}"
+            ) from error

@@ -13,6 +13,7 @@ from qurious import storage
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
 from qurious.runs.families import family
+from qurious.runs.lease import Lease
 from qurious.runs.settings import Settings
 
 FORMAT = 1
@@ -33,6 +34,12 @@ class Description:
 class RunDirectory:
     def __init__(self, location: str) -> None:
         self.path = storage.path(location)
+        self._lease: Lease | None = None
+        if storage.is_remote(location):
+            import fsspec
+
+            # Other hosts and TensorStore write behind gcsfs's back, so a listing that it remembers would be stale.
+            fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
 
     def describe(self) -> Description | None:
         file = self.path / "run.json"
@@ -61,6 +68,15 @@ class RunDirectory:
             if child.name.startswith(_OURS):
                 raise UserError(f"{self.path} holds {child.name} but is not a Qurious run; choose another MODEL_DIR")
 
+    def check_shared(self) -> None:
+        """Lists the folder, since NFS may remember that a file was missing."""
+        if not (self.path.exists() and any(child.name == "run.json" for child in self.path.iterdir())):
+            raise UserError(f"{self.path} is not the first host's folder; every host must share one MODEL_DIR")
+
+    def check_lock(self) -> None:
+        if self._lease:
+            self._lease.renew()
+
     def write(self, description: Description, vocabulary: Vocabulary, config: str) -> None:
         """`run.json` comes first: it marks the folder as ours, so that a kill here blocks no restart."""
         storage.write(self.path / "run.json", msgspec.json.format(msgspec.json.encode(description)))
@@ -69,9 +85,11 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Refuses a second job. The kernel drops the lock with its process, so a killed job leaves none."""
+        """Refuses a second job. A killed job blocks nothing: the kernel drops its lock, or in a bucket that runs out."""
+        refusal = f"another job is training in {self.path}; stop it, or choose another MODEL_DIR"
         if storage.is_remote(self.path):
-            yield
+            with Lease(str(self.path / ".lock"), refusal) as self._lease:
+                yield
             return
         folder = Path(self.path)
         created = not folder.exists()
@@ -80,7 +98,7 @@ class RunDirectory:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise UserError(f"another job is training in {folder}; stop it, or choose another MODEL_DIR") from None
+                raise UserError(refusal) from None
             try:
                 yield
             finally:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from qurious import storage
+from qurious import hosts, storage
 from qurious.data.subwords import Subwords
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
@@ -61,7 +61,7 @@ def from_run(location: str) -> Origin | None:
     if (description := directory.describe()) is None:
         return None
     checkpoints = Checkpoints(directory.path)
-    step = int(named[1]) if named else checkpoints.best()
+    step = int(named[1]) if named else hosts.on_leader(checkpoints.best_whole)
     if step not in checkpoints.steps():
         raise UserError(f"{directory.path} has no checkpoint of step {step}; it has {checkpoints.steps()}")
 

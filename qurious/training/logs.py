@@ -69,14 +69,17 @@ class Logs(contextlib.ExitStack):
         self.folder, self.steps, self.active = folder, steps, hosts.is_leader()
         if not self.active:
             return
-        from tensorboardX import SummaryWriter
+        from tensorboardX.event_file_writer import EventsWriter
+        from tensorboardX.proto.event_pb2 import SessionLog
 
         self.local = Path(self.enter_context(tempfile.TemporaryDirectory()) if storage.is_remote(folder) else folder)
         old = (folder / "metrics.jsonl").read_bytes() if (folder / "metrics.jsonl").exists() else b""
         whole = old[: old.rfind(b"\n") + 1].splitlines(keepends=True)
         storage.write(self.local / "metrics.jsonl", b"".join(line for line in whole if _step_of(line) <= step))
-        self.lines = self.enter_context((self.local / "metrics.jsonl").open("ab", buffering=0))
-        self.board = self.enter_context(SummaryWriter(str(self.local), purge_step=step + 1))
+        self.lines = self.enter_context((self.local / "metrics.jsonl").open("ab"))
+        # `SummaryWriter` writes in a thread, which a full disk would kill unnoticed.
+        self.board = self.enter_context(contextlib.closing(EventsWriter(str(self.local / "events"), f".{step}")))
+        self._event(step + 1, session_log=SessionLog(status=SessionLog.START))  # TensorBoard drops the later steps
         self.bar = self.enter_context(progress("Training", initial=step, total=steps, unit="step", smoothing=0.05))
 
     def tick(self, meter: Meter) -> None:
@@ -90,20 +93,24 @@ class Logs(contextlib.ExitStack):
             return
         values = {name: value if value is not None and math.isfinite(value) else None for name, value in values.items()}
         self.lines.write(json.dumps({"step": step, **values}).encode() + b"\n")
-        for name, value in values.items():
-            if value is not None:
-                self.board.add_scalar(name.replace("validation_", "validation/"), value, step)
+        self.lines.flush()
+        tagged = {name.replace("validation_", "validation/"): value for name, value in values.items()}
+        scalars = [{"tag": tag, "simple_value": value} for tag, value in tagged.items() if value is not None]
+        self._event(step, summary={"value": scalars})
         if "validation_loss" in values or not sys.stderr.isatty():
             say(f"step {step}/{self.steps}: {_brief(values)}")
 
     def flush(self) -> None:
-        """Called before a save, so that no checkpoint is ahead of its logs."""
-        if not self.active:
-            return
+        """The first host calls this before a save, so that no checkpoint is ahead of its logs."""
         os.fsync(self.lines.fileno())
-        self.board.flush()
         for file in self.local.iterdir() if storage.is_remote(self.folder) else ():
             storage.write(self.folder / file.name, file.read_bytes())
+
+    def _event(self, step: int, **content: Any) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        self.board.write_event(Event(wall_time=time.time(), step=step, **content))
+        self.board.flush()
 
 
 def _step_of(line: bytes) -> float:

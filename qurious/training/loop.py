@@ -2,26 +2,27 @@
 
 import collections
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
 from qurious import hosts, runtime
-from qurious.console import say
 from qurious.errors import UserError
 from qurious.models.model import Batch
 from qurious.runs import ginfiles, preparation
-from qurious.runs.checkpoints import Checkpoints, Damaged, Progress
+from qurious.runs.checkpoints import Progress
 from qurious.runs.directory import RunDirectory
 from qurious.runs.settings import Given, Settings
 from qurious.training import defaults, optimizer, setup, sharding, step, stopping
 from qurious.training.feeding import Feeder, ahead
+from qurious.training.keeping import Keeper
 from qurious.training.logs import Logs, Meter
+from qurious.training.profiling import Profiler
 from qurious.training.validation import Validator
 
 MOST_SKIPS_IN_A_ROW = 10
-PROFILED_STEPS = 5
 
 
 def train(given: Given) -> None:
@@ -30,10 +31,10 @@ def train(given: Given) -> None:
         raise UserError("MODEL_DIR is not set; add --gin.MODEL_DIR=runs/NAME")
     runtime.cache_compiled_programs()
     directory = RunDirectory(asked.job.model_dir)
-    with contextlib.ExitStack() as stack:
+    with hosts.together(), stopping.explained(), contextlib.ExitStack() as stack:
         hosts.on_leader(lambda: stack.enter_context(directory.locked()))
         if (stored := directory.describe()) is None:
-            directory.check_unused()
+            hosts.on_leader(directory.check_unused)
         if asked.hardware.deterministic or (stored and stored.settings.hardware.deterministic):
             runtime.ask_for_determinism()
         Trainer(setup.Setup(setup.inputs(given, directory)), directory).run()
@@ -43,51 +44,58 @@ class Trainer:
     def __init__(self, run: setup.Setup, directory: RunDirectory) -> None:
         self.setup, self.directory, self.settings = run, directory, run.settings
         self.job, self.steps = run.settings.job, run.settings.job.steps or 0
-        self.checkpoints = Checkpoints(directory.path)
+        self.keeper = Keeper(directory, self.job)
         self.feeder, self.stream = Feeder(run.mesh), run.stream(run.sampler)
         split = run.cache.selection if self.settings.training.validation_size else None
         self.validator = Validator(run, self.feeder, split) if split else None
         self.step, self.compiled = step.train_step(run.model, self.settings), dict[tuple, Any]()
         self.pending: collections.deque = collections.deque()
         self.meter, self.skips_in_a_row = Meter(), 0
-        self.state, self.progress = self._begin()
+        resumed = self.keeper.resume(step.abstract_state(run.model))
+        self.state, self.progress = resumed or (step.initial_state(run.model, run.first_weights()), Progress())
 
     def run(self) -> None:
-        first, run = self.progress.step, self.setup
-        if first >= self.steps or self._out_of_patience():
-            hosts.on_leader(self._prune)
-            more = "TRAIN_STEPS" if first >= self.steps else "PATIENCE"
-            self._say(f"{self.directory.path} has finished at step {first}; raise {more} to go on.")
+        run, folder, progress, checkpoints = self.setup, self.directory.path, self.progress, self.keeper.checkpoints
+        if progress.step >= self.steps or self._out_of_patience():
+            self.keeper.tidy()
+            more = "TRAIN_STEPS" if progress.step >= self.steps else "PATIENCE"
+            hosts.say(f"{folder} has finished at step {progress.step}; raise {more} to go on.")
             return
         hosts.on_leader(lambda: self.directory.write(run.description(), run.vocabulary, ginfiles.render(self.settings)))
-        hosts.on_leader(self._prune)
+        hosts.gather(self.directory.check_shared)
+        self.keeper.tidy()
         self._introduce()
-        with Logs(self.directory.path, first, self.steps) as logs, stopping.requests() as told_to_stop:
+        with (
+            stopping.requests() as told_to_stop,
+            Logs(folder, progress.step, self.steps) as logs,
+            Profiler(folder, self.job.profile_step) as profiler,
+        ):
             try:
-                stopped = self._loop(logs, told_to_stop)
+                stopped = self._loop(logs, profiler, told_to_stop)
             finally:
-                self.checkpoints.wait()
-        hosts.on_leader(self._prune)
+                checkpoints.wait()
+        self.keeper.tidy()
         if stopped:
-            raise stopping.Stopped(f"stopped and saved at step {self.progress.step}; the same command resumes")
-        self._say(
-            f"Finished at step {self.progress.step}; the checkpoint to use is {self.checkpoints.path(self.checkpoints.best())}"
-        )
+            raise stopping.Stopped(f"stopped and saved at step {progress.step}; the same command resumes")
+        if progress.skipped:
+            hosts.say(f"{progress.skipped:,} step(s) were skipped, since their loss or gradient was not finite.")
+        best = checkpoints.path(hosts.on_leader(checkpoints.best))
+        hosts.say(f"Finished at step {progress.step}; the checkpoint to use is {best}")
 
-    def _loop(self, logs: Logs, told_to_stop: Any) -> bool:
+    def _loop(self, logs: Logs, profiler: Profiler, told_to_stop: Callable[[int], bool]) -> bool:
         log_period, eval_period, save_period = defaults.periods(self.job)
         numbers = range(self.progress.step + 1, self.steps + 1)
         self.meter.take()
         for number, (batch, lengths) in zip(numbers, ahead(self._batch, numbers), strict=False):
             rate = optimizer.learning_rate(self.settings.optimizer, number, self.steps)
-            self._profile(number)
+            profiler.before(number, self.state)
             self._advance(batch, lengths, number, rate)
             logs.tick(self.meter)
 
             last = number == self.steps
             stop = told_to_stop(number) and not last
             validate = self.validator is not None and (last or number % eval_period == 0)
-            save = last or stop or number % save_period == 0 or self._is_milestone(number)
+            save = last or stop or number % save_period == 0 or self.keeper.is_milestone(number)
             if not (validate or save or number % log_period == 0):
                 continue
             self._settle(keep=0)
@@ -95,12 +103,13 @@ class Trainer:
             with self.meter.paused():
                 values |= self._validate() if validate else {}
             logs.write(number, values)
-            self.checkpoints.check()
+            self.keeper.checkpoints.check()
             if save or self.progress.best_step == number or self._out_of_patience():
-                logs.flush()
-                self._save()
+                self.keeper.tidy()
+                hosts.on_leader(logs.flush)
+                self.keeper.checkpoints.save(self.state, self.progress)
             if self._out_of_patience():
-                self._say(
+                hosts.say(
                     f"Stopping early: {self.progress.stale} validations have not beaten step {self.progress.best_step}."
                 )
             if stop or self._out_of_patience():
@@ -149,62 +158,17 @@ class Trainer:
     def _out_of_patience(self) -> bool:
         return self.job.patience is not None and self.progress.stale >= self.job.patience
 
-    def _is_milestone(self, number: int) -> bool:
-        return self.job.keep_period is not None and number % self.job.keep_period == 0
-
-    def _save(self) -> None:
-        self.checkpoints.wait()
-        hosts.on_leader(self._prune)
-        self.checkpoints.save(self.state, self.progress)
-
-    def _prune(self) -> None:
-        """Goes by what is whole on disk, never by a save in flight."""
-        steps = self.checkpoints.steps()
-        kept = {*steps[-self.job.keep_latest :], *filter(self._is_milestone, steps)}
-        self.checkpoints.prune(kept | {self.checkpoints.best()} if steps else kept)
-
-    def _begin(self) -> tuple[step.State, Progress]:
-        run = self.setup
-        saved = hosts.on_leader(self.checkpoints.steps) if self.directory.path.exists() else []
-        problems = []
-        for number in reversed(saved):
-            try:
-                state = self.checkpoints.restore(number, step.abstract_state(run.model))
-            except Damaged as damage:
-                problems.append((number, damage))
-                continue
-            for broken, problem in problems:
-                name = hosts.on_leader(lambda broken=broken: self.checkpoints.set_aside(broken))  # type: ignore[misc]
-                self._say(f"{problem}. It is kept as {name}.")
-            return state, self.checkpoints.progress(number)
-        if problems:
-            raise UserError(f"{problems[0][1]}. No earlier checkpoint is whole; move it away to start again")
-        return step.initial_state(run.model, run.first_weights()), Progress()
-
-    def _profile(self, number: int) -> None:
-        if (first := self.job.profile_step) and number in (first, first + PROFILED_STEPS):
-            self._settle(keep=0)
-            if number == first:
-                jax.profiler.start_trace(str(self.directory.path))
-            else:
-                jax.profiler.stop_trace()
-
     def _introduce(self) -> None:
         run, training, where = self.setup, self.settings.training, self.setup.placement
         if hosts.is_leader():
             preparation.summarise(run.cache)
         start = f"Starting from {run.origin.name if run.origin else 'random weights'}"
         start = f"Resuming at step {self.progress.step}" if self.progress.step else start
-        self._say(
+        hosts.say(
             f"{start}. "
             f"{sharding.parameters(run.family) / 1e6:.1f}M parameters, {training.precision} products, "
             f"{training.batch_size} rows a step in {run.microbatches} part(s), on {jax.device_count()} "
             f"{jax.default_backend()} device(s): data {where.data}, fsdp {where.fsdp}, tensor {where.tensor}."
         )
         if self.validator is None:
-            self._say("There is nothing to validate on, so the latest checkpoint counts as the best.")
-
-    @staticmethod
-    def _say(message: str) -> None:
-        if hosts.is_leader():
-            say(message)
+            hosts.say("There is nothing to validate on, so the latest checkpoint counts as the best.")

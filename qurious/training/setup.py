@@ -1,13 +1,13 @@
 """Everything that a run needs before its first step, checked before any long work."""
 
 import dataclasses
+import functools
 import math
-from pathlib import Path
 
 import jax
 import numpy as np
 
-from qurious import hosts, runtime, storage
+from qurious import hosts, runtime
 from qurious.data.cache import Cache, Split
 from qurious.data.sampler import Sampler, subset
 from qurious.data.stream import Stream
@@ -15,7 +15,7 @@ from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError, unknown
 from qurious.models.compute import Compute
 from qurious.models.model import Model, Weights
-from qurious.runs import families, preparation
+from qurious.runs import families, ginfiles, preparation, sharing
 from qurious.runs.checkpoints import Checkpoints
 from qurious.runs.directory import Description, RunDirectory
 from qurious.runs.origins import Origin, create_weights
@@ -45,7 +45,8 @@ def inputs(given: Given, directory: RunDirectory | None = None) -> Inputs:
         settings, origin = resolution.fresh(given)
     vocabulary = origin.vocabulary if origin else vocabulary
     family = families.family(settings)
-    cache = Cache(_shared_cache(family, vocabulary, directory))
+    find = functools.partial(preparation.prepare, family, vocabulary)
+    cache = sharing.shared_cache(find, directory.path if directory else None, settings.data.cache)
     learnt, cached = vocabulary is None, cache.manifest
     if not settings.data.paths:  # a cache on its own gives the lengths
         settings = settings.updated({"data": {"lengths": cached["lengths"] | settings.data.lengths}})
@@ -65,10 +66,6 @@ def inputs(given: Given, directory: RunDirectory | None = None) -> Inputs:
             "with this one as INITIAL_CHECKPOINT_PATH"
         )
     return Inputs(settings.updated(family.fitted(vocabulary, learnt=learnt)), vocabulary, cache, origin)
-
-
-def _shared_cache(family: families.Family, vocabulary: Vocabulary | None, directory: RunDirectory | None) -> Path:
-    return Path(storage.path(hosts.on_leader(lambda: preparation.prepare(family, vocabulary))))
 
 
 def sampler(settings: Settings, split: Split, indices: np.ndarray, rates: dict[int, float] | None = None) -> Sampler:
@@ -117,12 +114,23 @@ def compute(settings: Settings, platform: str, mesh: jax.sharding.Mesh) -> Compu
     )
 
 
+def check_agreement(settings: Settings) -> None:
+    """Hosts with different settings would train nonsense, or hang. Only their paths may differ."""
+    paths = {"job": {"model_dir": ""}, "start": {field: None for _, field in resolution.PATHS}}
+    paths["data"] = {"paths": None, "cache": None, "tfds_data_dir": None}
+    first, *others = hosts.gather(lambda: ginfiles.render(settings.updated(paths)).splitlines())
+    for host, lines in enumerate(others, 1):
+        for line in sorted(set(lines) - set(first)):
+            raise UserError(f"host {host} has {line}, and host 0 does not; give every host the same settings")
+
+
 class Setup:
     def __init__(self, ready: Inputs) -> None:
         self.vocabulary, self.cache, self.origin = ready.vocabulary, ready.cache, ready.origin
         platform, memory = jax.default_backend(), min(hosts.gather(sharding.device_memory))
         self.placement = sharding.place(families.family(ready.settings), jax.device_count(), memory)
         self.settings, self.sampler = complete(ready, platform, self.placement.shards)
+        check_agreement(self.settings)
         self.family, self.mesh = families.family(self.settings), sharding.mesh(self.placement)
         self.model: Model = self.family.model(compute(self.settings, platform, self.mesh))
         self.microbatches = sharding.microbatches(self.family, self.model.compute, self.placement)

@@ -32,6 +32,10 @@ class Placement:
     memory: int  # bytes on one device
 
     @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.data, self.fsdp, self.tensor
+
+    @property
     def shards(self) -> int:
         """Into how many parts a batch is cut."""
         return self.data * self.fsdp
@@ -64,7 +68,7 @@ def rules(hardware: Hardware) -> tuple[tuple[str, tuple[str, ...]], ...]:
 
 
 def mesh(placement: Placement) -> Mesh:
-    return Mesh(mesh_utils.create_device_mesh((placement.data, placement.fsdp, placement.tensor)), AXES)
+    return Mesh(mesh_utils.create_device_mesh(placement.shape, allow_split_physical_axes=True), AXES)
 
 
 def row_bytes(family: Family, compute: Compute) -> int:
