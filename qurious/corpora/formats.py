@@ -50,7 +50,10 @@ def records(
         entries: Iterator[Row] = iter([xsum.article(Path(path))])
     else:
         entries = rows(path, [*schema.fields, *(["answers"] if "context" in schema.fields else [])], columns)
+    yield from from_rows(task, schema, entries, tally)
 
+
+def from_rows(task: str, schema: Schema, entries: Iterator[Row], tally: Counter[str] | None) -> Iterator[Record]:
     def skip(error: Unusable) -> None:
         # The large corpora have blanks. FIRS-style data is small and made by hand, so a blank is a slip.
         if tally is None or task == "firs":

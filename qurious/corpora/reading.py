@@ -8,9 +8,9 @@ from qurious.console import say
 from qurious.corpora import xsum
 from qurious.corpora.community import distinct_pairs
 from qurious.corpora.files import Data, find, split_of
-from qurious.corpora.formats import records
+from qurious.corpora.formats import from_rows, records
 from qurious.corpora.markup import single_spaced
-from qurious.corpora.records import Example, Record, Schema, fraction, schema_of
+from qurious.corpora.records import Example, Record, Row, Schema, fraction, schema_of
 from qurious.corpora.streams import PathLike, suffix
 from qurious.errors import UserError, unknown
 
@@ -62,6 +62,13 @@ def read(
                 tally["in no official split"] += 1
             else:
                 yield _example(task, split, "records", _only(kept, record))
+
+
+def read_rows(task: str, split: str, rows: Iterator[Row], tally: Counter[str]) -> Iterator[Example]:
+    """The examples of one split, from rows that something other than a file holds."""
+    schema = schema_of(task)
+    for record in from_rows(task, schema, rows, tally):
+        yield _example(task, split, "records", _only(("id", *schema.fields), record))
 
 
 def read_inputs(

@@ -113,7 +113,7 @@ def write(folder: Path, chunks: Iterable[Sequence[Entry]], description: dict[str
                     arrays = [entry.example[name] for entry in entries]
                     append(f"{split}/{name}.lengths", np.array(list(map(len, arrays)), "<i4").tobytes())
                     append(f"{split}/{name}.tokens", np.concatenate(arrays).astype("<i4", copy=False).tobytes())
-                append(f"{split}/digests", b"".join(_digest(entry.example) for entry in entries))
+                append(f"{split}/digests", b"".join(input_digest(entry.example) for entry in entries))
                 if split != "train":
                     append(
                         f"{split}/records.jsonl",
@@ -132,7 +132,7 @@ def write(folder: Path, chunks: Iterable[Sequence[Entry]], description: dict[str
     (folder / "manifest.json").write_text(json.dumps(description | manifest | notes, indent=1))
 
 
-def _digest(example: Example) -> bytes:
+def input_digest(example: Example) -> bytes:
     inputs = b"".join(array.tobytes() for name, array in example.items() if name != "targets")
     return hashlib.blake2b(inputs, digest_size=8).digest()
 

@@ -3,23 +3,22 @@
 import dataclasses
 import itertools
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from qurious import hosts, storage
 from qurious.console import progress, report, say
-from qurious.corpora.records import SPLITS, Record
-from qurious.data.cache import Cache
+from qurious.corpora.records import SCHEMAS, Record
 from qurious.data.formatting import Example
 from qurious.decoding.options import Search
 from qurious.errors import UserError
-from qurious.evaluation.comparison import compare
-from qurious.evaluation.protocols import PROTOCOLS
+from qurious.evaluation import meteor, selection
+from qurious.evaluation.scoring import Scorer
+from qurious.evaluation.selection import Selection
 from qurious.runs import families, origins, preparation
-from qurious.runs.corpus import Corpus, key
+from qurious.runs.corpus import key
 from qurious.runs.generator import Generator
+from qurious.runs.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,126 +30,90 @@ class Request:
     pooled: bool = False
     meteor: bool | None = None
     search: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-
-
-@dataclasses.dataclass(frozen=True)
-class Selection:
-    split: str
-    records: list[Record]
-    examples: list[Example] | None = None  # the first run's tokens, where its cache has them
+    modules: Sequence[str] = ()  # that register a seqio task, if not the run's own
 
 
 def evaluate(locations: Sequence[str], request: Request) -> list[dict[str, Any]]:
-    """A row of `compare` for each run, and then the baseline's. Only the first host gets them."""
+    """A row for each run and then the baseline's; for a mixture, that for each task. Only the first host gets them."""
+    if request.meteor and (missing := meteor.missing()):
+        raise UserError(f"METEOR needs {missing}")
     found = [origins.trained(location) for location in locations]
     if not request.task and len(tasks := {origin.settings.data.task for origin in found}) > 1:
         raise UserError(f"these runs have different tasks ({', '.join(sorted(tasks))}); choose one with --task")
+    task = request.task or found[0].settings.data.task
+    # The data is that of the first run that has any for this task.
+    owners = [n for n, origin in enumerate(found) if origin.run and origin.settings.data.task == task]
+    owner = (owners or [n for n, origin in enumerate(found) if origin.settings.data.modules] or [0])[0]
+    modules = {"data": {"modules": list(request.modules or found[owner].settings.data.modules)}}
+    found = [dataclasses.replace(origin, settings=origin.settings.updated(modules)) for origin in found]
     generators = [Generator(origin, request.task) for origin in found]
     searches = [generator.search(**request.search) for generator in generators]
-    selection = _select(generators[0], request)
-    outputs = {}
+
+    settings, last = _with_data(generators[owner].settings, request, bool(owners)), selection.last_cache(found[owner])
+    scorer = Scorer(settings.data, last.manifest if last else None)
+    if owners and not request.data and request.split != "train":
+        selections = selection.from_own_data(settings, found[owner], request.split, request.every)
+    elif task in SCHEMAS and not request.data and not (owners and (settings.data.paths or settings.data.tfds_data_dir)):
+        raise UserError(f"{found[owner].name} has no {task} files of its own; name some with --data")
+    else:
+        corpus = preparation.open_corpus(families.family(settings))
+        selections = selection.from_corpus(corpus, generators, request.split, request.every)
+
+    outputs: list[dict[str, list[str]]] = [{} for _ in selections]
     for number, (location, search) in enumerate(zip(locations, searches, strict=True)):
         generator = generators.pop(0)  # its weights go once it has decoded
-        name = location if location not in outputs else f"{location} ({number + 1})"
-        outputs[name] = _predict(generator, selection.records, None if number else selection.examples, search)
+        name = location if location not in outputs[0] else f"{location} ({number + 1})"
+        for chosen, output in zip(selections, outputs, strict=True):
+            examples = chosen.examples if number == owner else None
+            output[name] = _predict(generator, chosen, examples or _encode(generator, settings, chosen), search)
     if not hosts.is_leader():
         return []
 
-    task, records = generator.task, selection.records
-    protocol, target = PROTOCOLS[task], generator.schema.target
-    outputs[f"baseline: {protocol.baseline_name}"] = [protocol.baseline(record) for record in records]
-    references = [record[target] for record in records]
-    sources = [record[generator.schema.inputs[0]] for record in records] if request.pooled else None
-    rows = compare(
-        {
-            name: protocol.score(texts, references, sources=sources, meteor=request.meteor)
-            for name, texts in outputs.items()
-        }
-    )
-    for row, origin, search in zip(rows, found, searches, strict=False):
-        row |= {"task": task, "split": selection.split, "step": origin.step, "baseline": rows[-1]}
-        row["search"] = dataclasses.asdict(search)
-        if origin.run:
-            _keep(origin.run[0].path / "inference_eval", row, records, target, outputs[row["system"]])
-    return rows
+    table = []
+    for chosen, output in zip(selections, outputs, strict=True):
+        rows = scorer.rows(chosen.task, chosen.records, output, request.pooled, request.meteor)
+        baseline = {"baseline": dict(rows[-1])} if len(rows) > len(found) else {}
+        table += (rows := [row | {"task": chosen.task, "split": chosen.split} for row in rows])
+        for row, origin, search in zip(rows, found, searches, strict=False):
+            row |= {"step": origin.step, "search": dataclasses.asdict(search), **baseline}
+            if origin.run:
+                folder = origin.run[0].path / "inference_eval"
+                _keep(folder, row, chosen.records, scorer.schema.target, output[row["system"]])
+    return table
 
 
-def _predict(generator: Generator, records: list[Record], examples: list[Example] | None, search: Search) -> list[str]:
-    if hosts.is_leader():
-        say(f"Decoding {len(records):,} examples with {generator.origin.name}.")
-    examples = examples or generator.encode(records)
-    with progress("Decoding", total=len(records), unit=" examples") as bar:
+def _with_data(settings: Settings, request: Request, own: bool) -> Settings:
+    if own and not request.data:
+        return settings
+    nowhere: dict[str, Any] = {"paths": None, "cache": None, "columns": None, "cache_epochs": 1}
+    nowhere |= {"tfds_data_dir": None} if request.data else {}
+    return settings.updated({"data": nowhere | dict(request.data)})
+
+
+def _encode(generator: Generator, settings: Settings, chosen: Selection) -> list[Example]:
+    if generator.task in SCHEMAS:
+        return generator.encode(chosen.records)
+    corpus = preparation.open_corpus(families.family(settings))
+    return corpus.encode(generator.decoder.formatter, chosen.records, generator.tally)
+
+
+def _predict(generator: Generator, chosen: Selection, examples: list[Example], search: Search) -> list[str]:
+    count, what = len(examples), "" if chosen.split == "all" else f" {chosen.split}"
+    selection.note(f"Decoding {count:,}{what} examples of {chosen.task} with {generator.origin.name}.")
+    selection.warn_if_seen(generator.origin, examples)
+    with progress("Decoding", total=count, unit=" examples") as bar:
         found = generator.decoder(generator.replicas, examples, search, finished=bar.update)
     if hosts.is_leader():
         report(generator.tally)
+    generator.tally.clear()
     return [texts[0][0] for texts in found]
-
-
-def _select(generator: Generator, request: Request) -> Selection:
-    own = generator.origin.settings.data
-    if request.data:
-        elsewhere = {
-            "paths": None,
-            "cache": None,
-            "tfds_data_dir": None,
-            "columns": None,
-            "language": own.language,
-        }
-        corpus = Corpus(generator.settings.updated({"data": elsewhere | dict(request.data)}).data)
-        return _from_corpus(corpus, request, trained_on=own.task == generator.task and corpus.overlaps(own))
-    if generator.origin.run is None or own.task != generator.task:
-        raise UserError(f"{generator.origin.name} has no {generator.task} data of its own; name some with --data")
-    if request.split == "train":
-        return _from_corpus(Corpus(own), request, trained_on=True)
-    cache = Cache(Path(hosts.on_leader(lambda: _own_cache(generator))))
-    split = cache.splits[name := _choose(request.split, cache.splits.keys() - {"train"})]
-    if name == cache.selection and hosts.is_leader():
-        say(f"The checkpoint was chosen on {name}, so these scores flatter it.")
-    records = list(itertools.islice(split.records(), 0, None, request.every))
-    return Selection(name, records, [split[index] for index in range(0, len(split), request.every)])
-
-
-def _own_cache(generator: Generator) -> str:
-    assert generator.origin.run is not None
-    last_seen = generator.origin.run[1].cache
-    try:
-        return preparation.prepare(families.family(generator.settings), generator.origin.vocabulary)
-    except UserError as error:
-        if not (storage.path(last_seen) / "manifest.json").exists():
-            raise UserError(f"{error}. Name the data to score with --data") from error
-        say(f"{error}. Using the run's token cache instead.")
-        return last_seen
-
-
-def _from_corpus(corpus: Corpus, request: Request, trained_on: bool) -> Selection:
-    """New files whose names give no split are scored whole. The run's own keep their hashed splits."""
-    whole = not (corpus.named_splits or request.split or trained_on)
-    tally: Counter[str] = Counter()
-    splits: dict[str, list[Record]] = {}
-    for example in corpus.read(tally):
-        if whole or example.split != "train" or request.split == "train":
-            splits.setdefault("all" if whole else example.split, []).append(example.record)
-    if hosts.is_leader():
-        report(tally)
-    name = _choose(request.split, set(splits))
-    return Selection(name, splits[name][:: request.every])
-
-
-def _choose(asked: str | None, present: set[str]) -> str:
-    name = asked or next((name for name in ("test", "validation", "all") if name in present), "test or validation")
-    if name not in present:
-        others = [each for each in (*SPLITS, "heldout") if each in present]
-        raise UserError(
-            f"the {name} split is empty; " + "".join(f"use --split {each} or " for each in others) + "give --data"
-        )
-    return name
 
 
 def _keep(folder: storage.AnyPath, row: dict[str, Any], records: list[Record], target: str, texts: list[str]) -> None:
     """Writes T5X's two files. Another split, data or search gets a file of its own; a repeat replaces itself."""
     log, identity = (
         folder / f"{row['task']}-metrics.jsonl",
-        key(row["step"], records, row["search"], row["signature"]),
+        key(row["step"], row["split"], records, row["search"], row["signature"]),
     )
     earlier = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
     earlier = [line for line in earlier if line.get("identity") != identity]
@@ -159,7 +122,7 @@ def _keep(folder: storage.AnyPath, row: dict[str, Any], records: list[Record], t
     name = next(name for ending in endings if (name := f"{stem}{ending}.jsonl") not in taken)
     examples = (
         {
-            "inputs": {k: v for k, v in record.items() if k != target},
+            "inputs": {k: v for k, v in record.items() if k not in (target, "example", "ids")},
             "target": record[target],
             "prediction": text,
         }

@@ -92,9 +92,10 @@ class Generator:
         runtime.cache_compiled_programs()
         self.origin, self.settings = origin, origin.settings
         if task and task != self.settings.data.task:
-            if task not in families.SCHEMAS:
+            if task not in families.SCHEMAS and not self.settings.data.modules:
                 raise unknown("task", task, families.SCHEMAS)
-            self.settings = self.settings.updated({"data": {"task": task, "lengths": {}}})
+            lengths = {} if task in families.SCHEMAS else self.settings.data.lengths
+            self.settings = self.settings.updated({"data": {"task": task, "lengths": lengths, "cache_epochs": 1}})
         if not self.settings.data.task:
             raise UserError(f"{origin.name} does not say which task it was trained for; name one with --task")
         self.task, self.step = self.settings.data.task, origin.step

@@ -50,6 +50,16 @@ def _find(name: str) -> Path | None:
 def _register() -> dict[str, Any]:
     # Gin's own readers take `tasks/` for a Python package, and crash on some.
     gin.config._FILE_READERS[:] = [(lambda name: Path(_find(name) or name).open(encoding="utf-8-sig"), _find)]
+    process_import = gin.config.ParseContext.process_import
+
+    def import_quietly(context: Any, statement: Any) -> None:
+        if "__gin__" not in statement.module:
+            from qurious.runs import user_tasks
+
+            user_tasks.load(statement.module)
+        process_import(context, statement)
+
+    gin.config.ParseContext.process_import = import_quietly
     return {name: gin.external_configurable(lambda **values: values, name, "qurious") for name in CONFIGURABLES}
 
 

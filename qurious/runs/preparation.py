@@ -11,28 +11,40 @@ from pathlib import Path
 from qurious import storage
 from qurious.console import progress, report, say
 from qurious.corpora import glove
-from qurious.corpora.records import SPLITS, Example, fraction
-from qurious.data import cache
+from qurious.corpora.records import SCHEMAS, SPLITS, Example
+from qurious.data import cache, holdout
 from qurious.data.vocabulary import Vocabulary
-from qurious.errors import UserError
-from qurious.runs.corpus import Corpus, contents, key
+from qurious.errors import UserError, unknown
+from qurious.runs import user_tasks
+from qurious.runs.corpus import Corpus, FileCorpus, TfdsCorpus, contents, key
 from qurious.runs.families import Family
 
 CHUNK = 512
-HELD_OUT_SHARE, HELD_OUT_MOST = 0.04, 1000
+
+
+def open_corpus(family: Family) -> Corpus:
+    data = family.settings.data
+    if data.task not in SCHEMAS:
+        if not data.modules:
+            raise UserError(f"{unknown('task', data.task, SCHEMAS)} (a seqio task needs its module imported in gin)")
+        return user_tasks.UserCorpus(data, family.lengths)
+    if data.cache_epochs > 1:
+        raise UserError(f"CACHE_EPOCHS is for random seqio preprocessors, and {data.task} has none; use EPOCHS")
+    if data.paths and data.tfds_data_dir:
+        raise UserError(f"both files and a TFDS folder are given for {data.task}; leave one out")
+    return TfdsCorpus(data) if data.tfds_data_dir else FileCorpus(data)
 
 
 def prepare(family: Family, vocabulary: Vocabulary | None) -> str:
     """The place of a cache for these settings. Without a vocabulary, one is learnt from the training split."""
     data = family.settings.data
-    if (
-        data.cache
-        and not (data.paths or data.tfds_data_dir)
-        and (not data.modules or storage.path(data.cache).exists())
-    ):
+    user_tasks.refuse_namesake(data)
+    # A cache can stand in for data that is not at hand. Where the data is at hand, the two must agree.
+    at_hand = data.paths or data.tfds_data_dir or (data.modules and data.task not in SCHEMAS)
+    if data.cache and not at_hand:
         return data.cache
-    corpus = Corpus(data)
-    vocabulary = vocabulary or _learn(family, corpus)
+    corpus = open_corpus(family)
+    vocabulary = vocabulary or corpus.own_vocabulary() or _learn(family, corpus)
     identity = key(corpus.fingerprint, vocabulary.digest, family.lengths, family.formatting)
     local = data.cache and not storage.is_remote(data.cache)
     folder = Path(storage.path(data.cache)) if data.cache and local else storage.cache_home() / "tokens" / identity
@@ -44,14 +56,16 @@ def prepare(family: Family, vocabulary: Vocabulary | None) -> str:
                 "task": data.task,
                 "lengths": family.lengths,
                 "formatting": family.formatting,
+                **corpus.notes,
             }
             with progress("Tokenising", iterable=_examples(corpus, tally), unit=" records") as examples:
-                cache.write(scratch, _entries(examples, family, vocabulary, tally), description, tally)
+                cache.write(scratch, _entries(examples, corpus, family, vocabulary, tally), description, tally)
             vocabulary.save(scratch / "vocabulary")
             if "train" not in cache.Cache(scratch).splits:
-                raise _empty(tally, data.paths or data.task)
+                raise _empty(tally, corpus)
     if cache.Cache(folder).manifest["key"] != identity:
-        raise UserError(f"{folder} was built from other data or settings; choose another CACHE, or leave DATA out")
+        source = "DATA" if data.task in SCHEMAS else "the import"
+        raise UserError(f"{folder} was built from other data or settings; choose another CACHE, or leave {source} out")
     return str(folder)
 
 
@@ -94,39 +108,29 @@ def _learn(family: Family, corpus: Corpus) -> Vocabulary:
             tally: Counter[str] = Counter()
             records = (example.record for example in _examples(corpus, tally) if example.split == "train")
             if (first := next(records, None)) is None:
-                raise _empty(tally, corpus.data.paths or corpus.data.task)
+                raise _empty(tally, corpus)
             family.learn_vocabulary(itertools.chain([first], records)).save(scratch)
     return family.vocabulary_type.load(folder)
 
 
 def _examples(corpus: Corpus, tally: Counter[str]) -> Iterator[Example]:
-    """Where validation is the split that gets reported, part of train is held out to pick checkpoints."""
-    hold_out = corpus.named_splits and not {"validation", "test"} <= corpus.named_splits
-    held: set[str] = set()
-    count = 0
-    for example in corpus.read(tally):
-        if hold_out and example.split == "train" and fraction(example.group, "held out") < HELD_OUT_SHARE:
-            if count < HELD_OUT_MOST:
-                held.add(example.group)
-            if example.group in held:
-                example, count = example._replace(split="heldout"), count + 1
-        yield example
+    return holdout.hold_out(corpus.read(tally), corpus.named_splits)
 
 
 def _entries(
-    examples: Iterable[Example], family: Family, vocabulary: Vocabulary, tally: Counter[str]
+    examples: Iterable[Example], corpus: Corpus, family: Family, vocabulary: Vocabulary, tally: Counter[str]
 ) -> Iterator[list[cache.Entry]]:
     formatter, examples = family.formatter(vocabulary), iter(examples)
     while chunk := list(itertools.islice(examples, CHUNK)):
-        encoded = formatter.encode([example.record for example in chunk], tally)
+        encoded = corpus.encode(formatter, [example.record for example in chunk], tally)
         yield [
             cache.Entry(each.split, each.source, tokens, each.record)
             for each, tokens in zip(chunk, encoded, strict=True)
         ]
 
 
-def _empty(tally: Counter[str], source: object) -> UserError:
-    dropped = "; ".join(f"{count:,} {reason}" for reason, count in (+tally).most_common())
-    return UserError(
-        f"{source}: the train split is empty" + (f" (dropped: {dropped})" if dropped else "; add a file named train")
-    )
+def _empty(tally: Counter[str], corpus: Corpus) -> UserError:
+    if dropped := "; ".join(f"{count:,} {reason}" for reason, count in (+tally).most_common()):
+        return UserError(f"{corpus.name}: the train split is empty (dropped: {dropped})")
+    fix = "add records to a file named train" if corpus.named_splits else "add records, or put `train` in its name"
+    return UserError(f"{corpus.name}: the train split is empty" + (f"; {fix}" if corpus.files else ""))

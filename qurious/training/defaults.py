@@ -25,7 +25,8 @@ def batch_size(family: Family, rows_per_epoch: int, platform: str, shards: int) 
 def fill(family: Family, sampler: Sampler) -> Settings:
     settings, task = family.settings, family.settings.data.task
     training, optimizer = settings.training, settings.optimizer
-    steps = settings.job.steps or sampler.steps(settings.job.epochs or spec(task).epochs)
+    passes = settings.job.epochs or spec(task).epochs  # over the data, of which the cache may hold several draws
+    steps = settings.job.steps or sampler.steps(passes / settings.data.cache_epochs)
     metric = training.best_metric or ("loss" if spec(task).by_loss or task not in PROTOCOLS else PROTOCOLS[task].metric)
     if task in PROTOCOLS and metric not in ("loss", *SCORE_KEYS):
         raise unknown("BEST_METRIC", metric, ("loss", *SCORE_KEYS))

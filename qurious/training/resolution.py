@@ -81,6 +81,7 @@ def resumed(given: Given, stored: Settings) -> Settings:
         forgotten["job"] = {"steps": None, "epochs": None}
     if given.get("data", {}).keys() & {"paths", "cache", "tfds_data_dir"}:
         forgotten["data"] = {"paths": None, "cache": None, "tfds_data_dir": None}
+        forgotten["data"] |= {"modules": ()} if "cache" in given["data"] else {}  # a cache can stand in for them too
     hardware = dataclasses.replace(Settings().hardware, deterministic=stored.hardware.deterministic)
     settings = _absolute(dataclasses.replace(stored, hardware=hardware).updated(forgotten).updated(given))
 

@@ -50,6 +50,9 @@ def inputs(given: Given, directory: RunDirectory | None = None) -> Inputs:
     learnt, cached = vocabulary is None, cache.manifest
     if not settings.data.paths:  # a cache on its own gives the lengths
         settings = settings.updated({"data": {"lengths": cached["lengths"] | settings.data.lengths}})
+    if "cache_epochs" in cached:  # a seqio task's; its rates are stored, so that a resumed run keeps them
+        theirs = {"cache_epochs": cached["cache_epochs"], "rates": settings.data.rates or cached["rates"]}
+        settings = settings.updated({"data": theirs})
     for name, wanted in [("task", settings.data.task), ("formatting", family.formatting)]:
         if cached[name] != wanted:
             raise UserError(f"{cache.folder} was built with the {name} {cached[name]!r}, and this run needs {wanted!r}")

@@ -3,19 +3,20 @@
 import dataclasses
 
 from qurious.data.sampler import subset
-from qurious.evaluation.protocols import PROTOCOLS
+from qurious.errors import unknown
+from qurious.evaluation.scoring import Scorer
 from qurious.models.model import Weights
-from qurious.runs import families
 from qurious.runs.generator import Decoder
-from qurious.training import defaults, setup, step
+from qurious.training import setup, step
 from qurious.training.feeding import Feeder
 
 
 class Validator:
     def __init__(self, run: setup.Setup, feeder: Feeder, split: str) -> None:
         settings, self.split = run.settings, run.cache.splits[split]
-        self.feeder, self.task = feeder, settings.data.task
-        self.metric = settings.training.best_metric or "loss"
+        asked = settings.training.best_metric or "loss"
+        self.feeder, self.metric = feeder, asked.removeprefix("-")
+        self.sign = -1 if asked.startswith("-") or asked == "loss" else 1
         self.indices = subset(len(self.split), settings.training.validation_size, seed=0)
         self.stream = run.stream(setup.sampler(settings, self.split, self.indices))
         del self.stream.shapes[:-1]  # a few batches do not repay a second compilation
@@ -23,6 +24,14 @@ class Validator:
         self.decoder = None if self.metric == "loss" else Decoder(settings, run.vocabulary, settings.training.precision)
         # Greedy search ranks checkpoints much as beam search does, in a fraction of the time.
         self.search = dataclasses.replace(settings.search, beams=1, n_best=1, top_k=None, top_p=None, temperature=None)
+        if self.decoder:
+            self.scorer, wanted = Scorer(settings.data, run.cache.manifest), set(self.indices.tolist())
+            self.records = [record for index, record in enumerate(self.split.records()) if index in wanted]
+        if self.decoder and self.scorer.provider:
+            # A seqio task's metrics tell their names only when they run, and a mistake should show before training.
+            names = self.scorer.values(self.records, [record["targets"] for record in self.records])
+            if self.metric not in names:
+                raise unknown("BEST_METRIC", self.metric, ["loss", *names])
 
     def __call__(self, weights: Weights) -> dict[str, float]:
         sampler = self.stream.sampler
@@ -35,15 +44,12 @@ class Validator:
         return {"loss": total / targets} | self._scores(weights)
 
     def goodness(self, scores: dict[str, float]) -> float:
-        return -scores["loss"] if self.metric == "loss" else scores[self.metric]
+        return self.sign * scores.get(self.metric, float("nan"))
 
     def _scores(self, weights: Weights) -> dict[str, float]:
         if self.decoder is None:
             return {}
-        wanted, target = set(self.indices.tolist()), families.schema(self.task).target
-        references = [record[target] for index, record in enumerate(self.split.records()) if index in wanted]
         found = self.decoder(
             self.decoder.replicate(weights), [self.split[index] for index in self.indices], self.search
         )
-        values = PROTOCOLS[self.task].score([texts[0][0] for texts in found], references, meteor=False).values
-        return {key: values[key] for key in defaults.SCORE_KEYS}
+        return self.scorer.values(self.records, [texts[0][0] for texts in found])
