@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -48,6 +49,7 @@ def join(address: str | None, count: int | None, index: int | None) -> None:
     jax.config.update("jax_enable_preemption_service", False)  # see `catch_sigterm`
     jax.distributed.initialize(address, count, index, **options)
     atexit.register(_leave)
+    _reserve_stdout()
 
 
 def cluster() -> str | None:
@@ -68,7 +70,6 @@ def catch_sigterm() -> None:
 
 
 def count() -> int:
-    """Unlike `jax.process_count`, this leaves the devices untouched, so XLA's flags can still be set."""
     return global_state.num_processes
 
 
@@ -90,6 +91,7 @@ def gather(work: Callable[[], T]) -> list[T]:
     """Every host's result of `work`, through JSON, however long the slowest takes. All share a failure."""
     if count() == 1:
         return [work()]
+    jax.devices()  # their first use waits for every host, so it must not fall in one host's work
     own: dict[str, Any]
     try:
         own = {"value": work()}
@@ -121,6 +123,13 @@ def together() -> Iterator[None]:
                 console.say(f"qurious: {error}" if expected else "".join(traceback.format_exception(error)))
                 os._exit(1)  # a clean exit would wait for them
         raise
+
+
+def _reserve_stdout() -> None:
+    """Gloo and NCCL chatter on standard output, where results go. Only Python's own stream stays there."""
+    sys.stdout.flush()
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+    os.dup2(2, 1)
 
 
 def _failure(error: BaseException) -> dict[str, Any]:

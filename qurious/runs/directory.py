@@ -64,7 +64,7 @@ class RunDirectory:
 
     def check_unused(self) -> None:
         """A new run may share its folder with logs and notes, but not with files that it would replace."""
-        for child in self.path.iterdir() if self.path.exists() else ():
+        for child in self.path.iterdir() if self.path.exists() and self.describe() is None else ():
             if child.name.startswith(_OURS):
                 raise UserError(f"{self.path} holds {child.name} but is not a Qurious run; choose another MODEL_DIR")
 
@@ -85,7 +85,7 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Refuses a second job. A killed job blocks nothing: the kernel drops its lock, or in a bucket that runs out."""
+        """Refuses a second job. A killed one blocks nothing: the kernel drops a lock, and a lease runs out."""
         refusal = f"another job is training in {self.path}; stop it, or choose another MODEL_DIR"
         if storage.is_remote(self.path):
             with Lease(str(self.path / ".lock"), refusal) as self._lease:

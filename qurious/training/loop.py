@@ -31,12 +31,12 @@ def train(given: Given) -> None:
         raise UserError("MODEL_DIR is not set; add --gin.MODEL_DIR=runs/NAME")
     runtime.cache_compiled_programs()
     directory = RunDirectory(asked.job.model_dir)
+    stored = directory.describe()
+    if asked.hardware.deterministic or (stored and stored.settings.hardware.deterministic):
+        runtime.ask_for_determinism()
     with hosts.together(), stopping.explained(), contextlib.ExitStack() as stack:
         hosts.on_leader(lambda: stack.enter_context(directory.locked()))
-        if (stored := directory.describe()) is None:
-            hosts.on_leader(directory.check_unused)
-        if asked.hardware.deterministic or (stored and stored.settings.hardware.deterministic):
-            runtime.ask_for_determinism()
+        hosts.on_leader(directory.check_unused)
         Trainer(setup.Setup(setup.inputs(given, directory)), directory).run()
 
 
