@@ -51,7 +51,7 @@ class Vocabulary(seqio.Vocabulary):
     def _encode(self, text: str) -> list[int]:
         return self.swap(self.subwords.encode(text)).tolist()
 
-    def _decode(self, ids: Sequence[int]) -> str:
+    def _decode(self, ids: Sequence[int] | np.ndarray) -> str:
         return self.subwords.decode(self.swap(ids))
 
     def _encode_tf(self, text: Any) -> Any:

@@ -99,7 +99,7 @@ def _encode(generator: Generator, settings: Settings, chosen: Selection) -> list
 
 def _predict(generator: Generator, chosen: Selection, examples: list[Example], search: Search) -> list[str]:
     count, what = len(examples), "" if chosen.split == "all" else f" {chosen.split}"
-    selection.note(f"Decoding {count:,}{what} examples of {chosen.task} with {generator.origin.name}.")
+    hosts.say(f"Decoding {count:,}{what} examples of {chosen.task} with {generator.origin.name}.")
     selection.warn_if_seen(generator.origin, examples)
     with progress("Decoding", total=count, unit=" examples") as bar:
         found = generator.decoder(generator.replicas, examples, search, finished=bar.update)

@@ -5,18 +5,18 @@ import dataclasses
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from qurious import hosts, storage
-from qurious.console import report, say
+from qurious import hosts
+from qurious.console import report
 from qurious.corpora.records import SCHEMAS, SPLITS, Record
 from qurious.data import holdout
 from qurious.data.cache import Cache, input_digest
 from qurious.data.formatting import Example
+from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
-from qurious.runs import families, preparation
+from qurious.runs import families, preparation, sharing
 from qurious.runs.corpus import Corpus, FileCorpus
 from qurious.runs.generator import Generator
 from qurious.runs.origins import Origin
@@ -31,11 +31,6 @@ class Selection:
     examples: list[Example] | None = None  # as the cache has them
 
 
-def note(message: str) -> None:
-    if hosts.is_leader():
-        say(message)
-
-
 def last_cache(origin: Origin) -> Cache | None:
     """The token cache that a run trained on, if it is still there."""
     with contextlib.suppress(UserError):
@@ -45,7 +40,7 @@ def last_cache(origin: Origin) -> Cache | None:
 
 
 def from_own_data(settings: Settings, origin: Origin, split: str | None, every: int) -> list[Selection]:
-    cache = Cache(Path(storage.path(hosts.on_leader(lambda: _own_cache(settings, origin)))))
+    cache = _own_cache(settings, origin)
     is_own, names = settings.data.task not in SCHEMAS, cache.manifest["sources"]
     present: dict[str, dict[str, np.ndarray]] = {}
     for name in cache.splits.keys() - {"train"}:
@@ -61,19 +56,30 @@ def from_own_data(settings: Settings, origin: Origin, split: str | None, every: 
     return selections
 
 
-def _own_cache(settings: Settings, origin: Origin) -> str:
+def _own_cache(settings: Settings, origin: Origin) -> Cache:
     assert origin.run is not None
+    directory, description = origin.run
+
+    def find() -> str:
+        try:
+            return preparation.prepare(families.family(settings), origin.vocabulary)
+        except UserError as error:
+            if (cache := last_cache(origin)) is None:
+                raise
+            hosts.say(f"{error}. Using the run's token cache instead.")
+            return str(cache.folder)
+
     try:
-        place = preparation.prepare(families.family(settings), origin.vocabulary)
-        tokens = Cache(Path(storage.path(place))).digest
+        cache = sharing.shared_cache(find, directory.path)
     except UserError as error:
-        if (cache := last_cache(origin)) is None:
-            raise UserError(f"{error}. Name the data to score with --data") from error
-        say(f"{error}. Using the run's token cache instead.")
-        return str(cache.folder)
-    if tokens != origin.run[1].tokens:
-        say(f"The data has changed since {origin.run[0].path} was trained; it is scored as it is now.")
-    return place
+        if settings.data.task not in SCHEMAS:
+            raise
+        raise UserError(f"{error}. Name the data to score with --data") from error
+    if cache.digest != description.tokens:
+        if Vocabulary(origin.vocabulary.read(cache.folder / "vocabulary")).digest != description.vocabulary:
+            raise UserError(f"{cache.folder} now has another vocabulary than {origin.name}; name the data with --data")
+        hosts.say(f"The data has changed since {directory.path} was trained; it is scored as it is now.")
+    return cache
 
 
 def from_corpus(corpus: Corpus, generators: Sequence[Generator], split: str | None, every: int) -> list[Selection]:
@@ -119,7 +125,7 @@ def _choose(asked: str | None, present: Mapping[str, Collection[str]]) -> dict[s
         ways = "".join(f"use --split {each} or " for each in others)
         raise UserError(f"the {name} split is empty; {ways}give other data with --data")
     for task in (task for task, names in found.items() if not names):
-        note(f"{task} has no {name} split, and is left out.")
+        hosts.say(f"{task} has no {name} split, and is left out.")
     return {task: names[0] for task, names in found.items() if names}
 
 
@@ -128,7 +134,7 @@ def warn_if_seen(origin: Origin, examples: Sequence[Example]) -> None:
     if (cache := last_cache(origin)) is None:
         return
     ours = np.frombuffer(b"".join(map(input_digest, examples)), np.uint64)
-    uses: dict[Any, str] = {"train": "was trained on"}
+    uses = {"train": "was trained on"}
     if cache.selection and origin.settings.training.validation_size:
         uses[cache.selection] = "chose its checkpoint on"
     for split, use in uses.items():
@@ -136,4 +142,4 @@ def warn_if_seen(origin: Origin, examples: Sequence[Example]) -> None:
         for start in range(0, len(theirs), 1 << 22):
             seen |= np.isin(ours, theirs[start : start + (1 << 22)])
         if count := int(seen.sum()):
-            note(f"{origin.name} {use} {count:,} of these {len(ours):,} inputs, so its scores flatter it.")
+            hosts.say(f"{origin.name} {use} {count:,} of these {len(ours):,} inputs, so its scores flatter it.")

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.metadata
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,7 +45,7 @@ def load(module: str) -> None:
 
 def provider(data: Data, manifest: Mapping[str, Any] | None = None) -> "Provider":
     """The run's task. Its cache's `manifest` recalls where the modules lay, and what gin bound in them."""
-    from qurious.tasks.user import Provider
+    from qurious.tasks.user import Provider, blamed
 
     seen = (manifest or {}).get("imports", {})
     if not data.modules:
@@ -55,7 +56,7 @@ def provider(data: Data, manifest: Mapping[str, Any] | None = None) -> "Provider
     if seen.get("bindings"):
         import gin
 
-        with gin.unlock_config():
+        with blamed("binding the run's gin settings"), gin.unlock_config():
             gin.parse_config(seen["bindings"])
     return Provider(data.task, data.tfds_data_dir)
 
@@ -87,7 +88,9 @@ def _bindings() -> str:
         config.keys() - theirs.keys()
     ):
         theirs |= {name: config[name] for name in macros}
-    return gin.config._config_str(theirs) if theirs else ""
+    text = gin.config._config_str(theirs) if theirs else ""
+    # Only dynamic registration needs the imports, and without them a module may be renamed.
+    return text if "__gin__" in text else re.sub(r"(?m)^(import|from) .*\n", "", text)
 
 
 class UserCorpus(Corpus):

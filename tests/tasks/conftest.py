@@ -74,7 +74,7 @@ def forget():
         seqio.MixtureRegistry.reset()
         for name in ("my_tasks", "tasks", "helpers"):
             sys.modules.pop(name, None)
-        sys.path[:] = path
+        sys.path[:] = [each for each in path if not Path(each, "tasks", "__init__.py").exists()]  # not our checkout
 
     return run
 
@@ -107,5 +107,6 @@ def quick_compiles():
 @pytest.fixture(autouse=True)
 def clean(forget, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)  # a module is edited within a second of its import
+    monkeypatch.setattr(sys, "path", list(sys.path))
     yield
     forget()

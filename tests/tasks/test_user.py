@@ -45,7 +45,6 @@ def own(qurious, small, spiece, forget, tmp_path, monkeypatch):
 
     def run(code, *flags, command="prepare", model=small, fails=False):
         forget()
-        sys.path[:] = [path for path in sys.path if not Path(path or ".", "tasks").is_dir()]  # not our checkout
         Path("tasks.py").write_text(HEAD + code)
         Path("mine.gin").write_text(
             "import tasks\nMIXTURE_OR_TASK_NAME = 'mine'\nTASK_FEATURE_LENGTHS = {'inputs': 32, 'targets': 16}\n"
@@ -75,12 +74,13 @@ def test_the_manuals_example(example, qurious, spiece, monkeypatch):
     assert kept["prediction"] == kept["target"] == "Mill opens"
 
 
-def test_infer_needs_neither_tensorflow_nor_the_module(example, tmp_path):
+def test_infer_needs_neither_tensorflow_nor_the_module(example, qurious, tmp_path, monkeypatch):
     folder, (_, infer) = example
     shutil.copytree(folder / "runs", tmp_path / "runs")
-    script = "import sys; sys.modules.update(tensorflow=None, seqio=None); from qurious.cli.main import main; main()"
-    done = subprocess.run([sys.executable, "-c", script, *infer], cwd=tmp_path, capture_output=True, text=True)
-    assert json.loads(done.stdout or "{}").get("prediction") == "Mill opens", done.stderr
+    monkeypatch.chdir(tmp_path)
+    for name in ("tensorflow", "seqio", "qurious.tasks", "my_tasks"):
+        monkeypatch.setitem(sys.modules, name, None)  # which makes importing it an error
+    assert qurious(*infer).lines[0]["prediction"] == "Mill opens"
 
 
 def test_tensorflow_starts_in_silence_and_sees_no_gpu(example, small):
@@ -94,7 +94,7 @@ def test_tensorflow_starts_in_silence_and_sees_no_gpu(example, small):
     assert "GPU" not in done.stdout
 
 
-def test_a_mixture_trains_at_its_rates_and_each_task_has_its_metrics(own, qurious, forget, monkeypatch, tmp_path):
+def test_a_mixture_trains_at_its_rates_and_each_task_has_its_metrics(own, qurious, forget):
     code = """
 def ragged(data):
     return data.map(lambda example: {**example, "spans": tf.ragged.constant([[0.5], [1.0, 2.0]])})
@@ -125,18 +125,19 @@ seqio.MixtureRegistry.add("mine", [("first", 3), ("second", 1)])
         assert Cache(Path(run["cache"])).selection == "heldout"  # or `second` would report what chose the checkpoint
 
         forget()
-        sys.path[:] = [path for path in sys.path if not Path(path or ".", "tasks").is_dir()]
         first, second = qurious("eval", "run", "--json", "--no-meteor").lines
     assert (first["task"], first["split"], first["size"]) == ("first", "test", 30)
     assert (second["task"], second["split"], second["count"]) == ("second", "validation", 4)
     assert second["signature"].startswith("text|")
 
     forget()
-    Path("tasks.py").rename("my_tasks.py")
+    Path("moved").mkdir()
+    Path("tasks.py").rename("moved/tasks.py")
+    assert "--module" in qurious("eval", "run", fails=True).err
     with gin.config.interactive_mode():
-        Path("my_tasks.py").write_text(Path("my_tasks.py").read_text().replace("scale() *", "7 *"))
-        table = qurious("eval", "run", "run/checkpoint_1", "--task=first", "--split=dev", "--module=my_tasks.py").out
-    assert re.search(r"size\nrun +1 +28.00\nrun/checkpoint_1 +1 +28.00", table)
+        flags = "--task=first", "--split=dev", "--module=moved/tasks.py"
+        table = qurious("eval", "run", "run/checkpoint_1", *flags).out
+    assert re.search(r"size\nrun +1 +40.00\nrun/checkpoint_1 +1 +40.00", table)
 
 
 def test_a_warm_start_tokenises_the_text_again_or_refuses(own, roberta):
