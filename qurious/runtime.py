@@ -18,6 +18,12 @@ def keep_freed_memory() -> None:
         mallopt(trim_threshold, -1)
 
 
+def release_freed_memory() -> None:
+    """For around a compilation, a validation or a save, whose scratch memory no step will use again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def cache_compiled_programs() -> None:
     import jax
 

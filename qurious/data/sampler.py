@@ -31,10 +31,10 @@ class _Source:
             return packing.balance(
                 packing.deal(self.designed, self.lengths["inputs"], random), self.lengths["targets"], random
             )
-        sizes = np.sum(list(self.lengths.values()), axis=0)
+        lengths = np.array(list(self.lengths.values()))
         if self.sampler.arrangement == "single":
-            return packing.balance(packing.singles(len(sizes)), sizes, random)
-        return packing.bucket(sizes, self.sampler.batch_size, random)
+            return packing.balance(packing.singles(len(self.indices)), lengths.sum(0), random)
+        return packing.bucket(lengths.max(0), self.sampler.batch_size, random)
 
     def row(self, position: int) -> np.ndarray:
         epoch, index = divmod(position, self.rows)

@@ -1,11 +1,15 @@
 """Which checkpoint a run resumes from, and which ones it keeps."""
 
-from qurious import hosts
+import jax
+
+from qurious import hosts, runtime
 from qurious.errors import UserError
 from qurious.runs.checkpoints import Checkpoints, Damaged, Progress
 from qurious.runs.directory import RunDirectory
 from qurious.runs.settings import Job
 from qurious.training.step import State
+
+LARGE_STATE_BYTES = 1 << 30
 
 
 class Keeper:
@@ -28,6 +32,16 @@ class Keeper:
         if damages:
             raise UserError(f"{damages[0]}. No earlier checkpoint is whole; move it away to start again")
         return None
+
+    def save(self, state: State, progress: Progress) -> None:
+        """In the background, unless the state is large and in the host's memory: it would then stand there thrice."""
+        large = jax.default_backend() == "cpu" and sum(x.nbytes for x in jax.tree.leaves(state)) > LARGE_STATE_BYTES
+        if large:
+            runtime.release_freed_memory()
+        self.checkpoints.save(state, progress)
+        if large:
+            self.checkpoints.wait()
+            runtime.release_freed_memory()
 
     def is_milestone(self, step: int) -> bool:
         return self.job.keep_period is not None and step % self.job.keep_period == 0

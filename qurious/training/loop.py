@@ -56,14 +56,13 @@ class Trainer:
 
     def run(self) -> None:
         run, folder, progress, checkpoints = self.setup, self.directory.path, self.progress, self.keeper.checkpoints
+        self.keeper.tidy()  # first, since a save that filled the disk may have left no room
         if progress.step >= self.steps or self._out_of_patience():
-            self.keeper.tidy()
             more = "TRAIN_STEPS" if progress.step >= self.steps else "PATIENCE"
             hosts.say(f"{folder} has finished at step {progress.step}; raise {more} to go on.")
             return
         hosts.on_leader(lambda: self.directory.write(run.description(), run.vocabulary, ginfiles.render(self.settings)))
         hosts.gather(self.directory.check_shared)
-        self.keeper.tidy()
         self._introduce()
         with (
             stopping.requests() as told_to_stop,
@@ -107,7 +106,7 @@ class Trainer:
             if save or self.progress.best_step == number or self._out_of_patience():
                 self.keeper.tidy()
                 hosts.on_leader(logs.flush)
-                self.keeper.checkpoints.save(self.state, self.progress)
+                self.keeper.save(self.state, self.progress)
             if self._out_of_patience():
                 hosts.say(
                     f"Stopping early: {self.progress.stale} validations have not beaten step {self.progress.best_step}."
@@ -127,6 +126,7 @@ class Trainer:
             self._settle(keep=0)
             with self.meter.paused():
                 self.compiled[shape] = self.step.lower(self.state, batch, clock).compile()
+                runtime.release_freed_memory()
         self.state, outcome = self.compiled[shape](self.state, batch, clock)
         self.progress.step = number
         self.pending.append((outcome, lengths))
@@ -148,7 +148,9 @@ class Trainer:
 
     def _validate(self) -> dict[str, float]:
         assert self.validator is not None
+        runtime.release_freed_memory()
         scores, progress = self.validator(self.state["weights"]), self.progress
+        runtime.release_freed_memory()
         goodness, progress.stale = self.validator.goodness(scores), progress.stale + 1
         if np.isfinite(goodness) and (progress.best_score is None or goodness >= progress.best_score):
             progress.stale = progress.stale if goodness == progress.best_score else 0
