@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import json
 import logging
+import os
 import re
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -41,6 +43,15 @@ def _orbax() -> Any:
     import orbax.checkpoint
 
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # every failure also reaches us as an exception
+    report = sys.unraisablehook
+
+    def unless_abandoned(event: Any) -> None:
+        """When one array fails, Orbax abandons the others, and each would print a traceback of its own."""
+        cause = event.exc_value and event.exc_value.__cause__
+        if not isinstance(cause, GeneratorExit) and str(event.exc_value) != "Event loop is closed":
+            report(event)
+
+    sys.unraisablehook = unless_abandoned
     return orbax.checkpoint
 
 
@@ -56,9 +67,13 @@ def _inspect(tree: PyTree) -> tuple[Array, Array]:
     return _checksum(tree), jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()
 
 
-def _brief(error: Exception) -> str:
-    """TensorStore appends its source locations and its whole specification in brackets."""
-    return re.split(r" \[(?:source|tensorstore|os_error)|\n", str(error))[0][:300] or type(error).__name__
+def _brief(error: BaseException) -> str:
+    """The root cause, without the source locations and the specification that TensorStore appends."""
+    if error.__cause__:
+        return _brief(error.__cause__)
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):
+        return os.strerror(int(code[1]))
+    return re.split(r" \[(?:source|tensorstore)|\n", str(error))[0][:300] or type(error).__name__
 
 
 class Checkpoints:
@@ -179,7 +194,7 @@ class Checkpoints:
         handler = ocp.PyTreeCheckpointHandler()
         try:
             if target is None:
-                how = {key: ocp.RestoreArgs(restore_type=np.ndarray) for key in handler.metadata(folder).tree}
+                how = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), handler.metadata(folder).tree)
             else:
                 how = ocp.checkpoint_utils.construct_restore_args(target)
             return handler.restore(folder, args=ocp.args.PyTreeRestore(target, restore_args=how))

@@ -6,6 +6,7 @@ import time
 import uuid
 from typing import Any, Self
 
+from qurious.console import say
 from qurious.errors import UserError
 
 RENEWAL_SECONDS = 10.0
@@ -24,7 +25,8 @@ class Lease:
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def __enter__(self) -> Self:
-        seen = self._read()
+        if (seen := self._read()).value:
+            say(f"Waiting up to {MISSED_RENEWALS * RENEWAL_SECONDS:.0f} s to see whether the last job is still alive.")
         for _ in range(MISSED_RENEWALS if seen.value else 0):
             time.sleep(RENEWAL_SECONDS)
             if (now := self._read()).value != seen.value:

@@ -36,8 +36,8 @@ def shared_cache(find: Callable[[], str], run: storage.AnyPath | None, bucket: s
     own = Path(storage.path(location)) if visible else storage.cache_home() / "tokens" / f"copy-{identity}"
     if all(hosts.gather(own.exists)):
         return Cache(own)
-    if storage.is_remote(location) or remote:
-        hosts.gather(lambda: _download(storage.path(location if storage.is_remote(location) else remote or ""), own))
+    if source := location if storage.is_remote(location) else remote:
+        hosts.gather(lambda: _download(storage.path(source), own))
     elif run is None:
         raise UserError(f"not every host can read {location}; set CACHE to a folder or a bucket that they share")
     else:

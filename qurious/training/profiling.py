@@ -1,6 +1,8 @@
 """Traces a few steps for TensorBoard's profiler."""
 
 import contextlib
+import tempfile
+from pathlib import Path
 
 import jax
 
@@ -21,4 +23,15 @@ class Profiler(contextlib.ExitStack):
             jax.block_until_ready(state)
             self.close()
             if step == self.first:
-                self.enter_context(jax.profiler.trace(str(self.folder)))
+                self._start()
+
+    def _start(self) -> None:
+        local = self.folder
+        if storage.is_remote(self.folder):  # XLA writes only to a disk
+            local = Path(self.enter_context(tempfile.TemporaryDirectory()))
+            self.callback(self._upload, local)
+        self.enter_context(jax.profiler.trace(str(local)))
+
+    def _upload(self, local: Path) -> None:
+        for file in filter(Path.is_file, local.rglob("*")):
+            storage.write(self.folder / file.relative_to(local), file.read_bytes())
