@@ -12,7 +12,6 @@ import json
 import sys
 
 from benchmarks import decode, prepare, train
-
 from qurious.errors import UserError
 
 

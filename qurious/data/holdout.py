@@ -7,6 +7,7 @@ from qurious.corpora import files, xsum
 from qurious.corpora.records import SPLITS, Example, fraction
 
 SHARE, MOST = 0.04, 1000
+LEAST_TRAINING = 50  # a smaller corpus needs every example, and one or two could choose nothing
 
 
 def named_splits(paths: Sequence[Path]) -> set[str]:
@@ -23,7 +24,7 @@ def hold_out(examples: Iterable[Example], named: Set[str]) -> Iterator[Example]:
         return
     held: set[str] = set()
     waiting: list[Example] = []
-    count, trains = 0, False
+    count = training = 0
     for example in examples:
         if example.split == "train" and count < MOST and fraction(example.group, "held out") < SHARE:
             held.add(example.group)
@@ -31,8 +32,8 @@ def hold_out(examples: Iterable[Example], named: Set[str]) -> Iterator[Example]:
             waiting.append(example)
             count += 1
         else:
-            trains |= example.split == "train"
+            training += example.split == "train"
             yield example
-        while trains and waiting:
+        while training >= LEAST_TRAINING and waiting:
             yield waiting.pop(0)._replace(split="heldout")
-    yield from waiting  # they are all the training examples there are
+    yield from waiting

@@ -26,7 +26,7 @@ LENGTHS, FUNCTION_WORDS, MATCHES, CHUNKS, MATCHED = slice(0, 2), slice(2, 4), sl
 def missing() -> str | None:
     """What must be installed before METEOR can run, if anything."""
     if _jar() is None:
-        return "its extra (pip install 'qurious[meteor]')"
+        return "its extra (pip install pycocoevalcap)"
     if shutil.which("java") is None:
         return "`java` on the PATH (for example, apt-get install default-jre-headless)"
     return None

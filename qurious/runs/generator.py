@@ -101,9 +101,12 @@ class Generator:
         self.task, self.step = self.settings.data.task, origin.step
         self.schema = families.schema(self.task)
         self.decoder = Decoder(self.settings, origin.vocabulary)
-        # Records in memory at once: enough to keep the slots full, few enough that a kill loses little.
-        self.chunk = (512 if jax.default_backend() == "cpu" else 8192) * jax.device_count()
         self.tally: Counter[str] = Counter()  # inputs that were cut, and the like
+
+    @property
+    def chunk(self) -> int:
+        """Records in memory at once: enough to keep the slots full, few enough that a kill loses little."""
+        return (512 if jax.default_backend() == "cpu" else 8192) * jax.device_count()
 
     @functools.cached_property
     def replicas(self) -> list[Weights]:

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from grow_dump import grow
-
 from benchmarks import measuring
 from benchmarks.measuring import Result
+from grow_dump import grow
 
 MODEL = "google-t5/t5-small"  # its SentencePiece vocabulary runs inside tf.data, which is seqio's fast case
 
