@@ -3,19 +3,21 @@
 import ctypes
 import os
 import platform
+import sys
 from pathlib import Path
 
 from qurious import storage
 
 
-def keep_freed_memory() -> None:
-    """Stops glibc from giving each step's scratch buffers back to the kernel, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(arena_max, 1)  # only the main arena can hold a buffer of over 64 MB
-        mallopt(mmap_max, 0)
-        mallopt(trim_threshold, -1)
+def restart_with_huge_pages() -> None:
+    """XLA maps each step's scratch memory anew, and on a CPU the faults of 4 kB pages then cost up to a third.
+
+    glibc reads its switch only when a process starts, so this replaces the process with itself.
+    """
+    tunables = os.environ.get("GLIBC_TUNABLES", "")
+    if platform.libc_ver()[0] == "glibc" and "hugetlb" not in tunables:
+        tunables = ":".join(filter(None, [tunables, "glibc.malloc.hugetlb=1"]))
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"GLIBC_TUNABLES": tunables})
 
 
 def release_freed_memory() -> None:

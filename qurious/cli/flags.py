@@ -52,9 +52,6 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
 
 def start(args: argparse.Namespace) -> None:
     """Readies this process for work on devices."""
-    from qurious import runtime
-
-    runtime.keep_freed_memory()
     from qurious import hosts
 
     hosts.join(args.coordinator_address, args.process_count, args.process_index)

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from qurious import runtime
 from qurious.cli.flags import spell_out_overrides
 from qurious.errors import UserError
 
@@ -47,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
+        if argv is None and args.command in ("train", "demo", "eval"):
+            runtime.restart_with_huge_pages()
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks import measuring, train_peer
 from benchmarks.measuring import Result
+from qurious import runtime
 
 WARM_WINDOWS = 2
 
@@ -56,6 +57,7 @@ def run(args: argparse.Namespace) -> Result:
 
 def qurious(argv: list[str], folder: str) -> Result:
     """Runs `qurious train`, and reads the speed from the run's own log."""
+    runtime.restart_with_huge_pages()  # as the entry point does
     measuring.command("train", *argv, f"--gin.MODEL_DIR={folder}")
     from qurious.data.cache import Cache
     from qurious.models.compute import Compute
