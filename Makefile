@@ -10,7 +10,7 @@ demo: .venv/.product
 	$(BIN)/qurious demo
 
 test: .venv/.tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup
 
 lint: .venv/.tests
 	$(BIN)/ruff check .
@@ -22,10 +22,10 @@ lint: .venv/.tests
 .venv/.product: requirements.txt pyproject.toml
 	@test -n "$(PYTHON)" || { echo "Qurious needs Python 3.11 or 3.12; try make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.txt --editable .
 	touch $@
 
 .venv/.tests: .venv/.product
-	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.txt
 	$(BIN)/python tools/install_spacy_model.py
 	touch $@

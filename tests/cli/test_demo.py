@@ -6,7 +6,6 @@ import pytest
 
 import qurious as library
 
-pytestmark = pytest.mark.xdist_group("demo")
 
 
 def share_exact(tuned, inputs, records):

@@ -12,7 +12,6 @@ import qurious as library
 from qurious.models.pretrained import fetch
 from qurious.runs import model_card
 
-pytestmark = pytest.mark.xdist_group("demo")
 SMALL = {
     "hidden_size": 16,
     "num_hidden_layers": 1,

@@ -8,7 +8,6 @@ import qurious as library
 from qurious.inference.output import Output
 from qurious.runs.generator import Generator
 
-pytestmark = pytest.mark.xdist_group("demo")
 
 
 @pytest.fixture
