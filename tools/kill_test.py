@@ -14,7 +14,9 @@ import random
 import shutil
 import sys
 import tempfile
+import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -55,8 +57,11 @@ def write_sample(folder: Path) -> Path:
 
 
 def train(folder: Path, name: str, steps: int) -> None:
+    from tqdm import tqdm
+
     from qurious.cli.main import main
 
+    tqdm.set_lock(threading.RLock())  # its own is a named semaphore, which each kill would leak
     os.environ["QURIOUS_CACHE"] = str(folder / "cache")
     with (folder / f"{name}.log").open("a") as log:
         os.dup2(log.fileno(), 2)
@@ -112,6 +117,7 @@ class Trial:
         import jax
         import orbax.checkpoint as ocp
 
+        warnings.filterwarnings("ignore", "Sharding info not provided")
         last = self.folder / name / f"checkpoint_{self.steps}"
         state = {item: ocp.PyTreeCheckpointer().restore(last / item) for item in ("weights", "optimizer")}
         arrays = {str(path): array.tobytes() for path, array in jax.tree.leaves_with_path(state)}

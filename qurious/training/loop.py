@@ -126,6 +126,7 @@ class Trainer:
             self._settle(keep=0)
             with self.meter.paused():
                 self.compiled[shape] = self.step.lower(self.state, batch, clock).compile()
+                hosts.gather(lambda: None)  # one may have had it cached, and Gloo waits only 30 s for a connection
                 runtime.release_freed_memory()
         self.state, outcome = self.compiled[shape](self.state, batch, clock)
         self.progress.step = number

@@ -119,7 +119,7 @@ def compute(settings: Settings, platform: str, mesh: jax.sharding.Mesh) -> Compu
 
 def check_agreement(settings: Settings) -> None:
     """Hosts with different settings would train nonsense, or hang. Only their paths may differ."""
-    paths = {"job": {"model_dir": ""}, "start": {field: None for _, field in resolution.PATHS}}
+    paths: Given = {"job": {"model_dir": ""}, "start": {field: None for _, field in resolution.PATHS}}
     paths["data"] = {"paths": None, "cache": None, "tfds_data_dir": None}
     first, *others = hosts.gather(lambda: ginfiles.render(settings.updated(paths)).splitlines())
     for host, lines in enumerate(others, 1):

@@ -45,19 +45,20 @@ def compiled_step(trainer, batch):
     }
 
 
-def serve(commands, log, environment, signal_at=None, file_limit_at=None, heartbeat=None, blind=False):
+def serve(commands, log, environment, signal_at=None, file_limit_at=None, grace=100, blind=False):
     os.environ.update(environment)
     for number, suffix in ((1, ".out"), (2, ".err")):
         os.dup2(os.open(log.with_suffix(suffix), os.O_WRONLY | os.O_CREAT), number)
     stream.WORTH_COMPILING = 0  # one shape, and so one compilation
-    hosts.HEARTBEAT_SECONDS = heartbeat or hosts.HEARTBEAT_SECONDS
-    hosts.GRACE_SECONDS = 2 if signal_at or file_limit_at or heartbeat else 100
+    hosts.GRACE_SECONDS = grace  # on a busy machine, hosts that fail alike may do so far apart
     advance, identity = Trainer._advance, sharing._identity
     if blind:  # to the first host's disk
         sharing._identity = lambda folder: identity(folder) if environment["QURIOUS_CACHE"] in str(folder) else None
 
     def watched(trainer, batch, lengths, number, rate):
         if signal_at and number == signal_at[0]:
+            if hosts.count() > 1:  # or the others would wait a minute in that save
+                trainer.keeper.checkpoints.wait()
             os.kill(os.getpid(), signal_at[1])
         if signal_at and number >= signal_at[0]:
             time.sleep(0.5)  # JAX looks for a signal once a second

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from qurious import UserError
-from qurious.runs import lease
+from qurious import UserError, storage
+from qurious.runs import lease, sharing
 
 LAUNCH = Path(__file__).parents[2] / "tools" / "launch_local.sh"
 
@@ -44,6 +44,15 @@ def test_a_silent_holder_loses_its_lease_and_cannot_take_it_back(lock):
             frozen.renew()
         frozen.__exit__()
         second.renew()
+
+
+def test_a_copy_of_a_damaged_cache_is_refused_and_not_kept(reference, tmp_path):
+    source = shutil.copytree(json.loads((reference.run / "run.json").read_text())["cache"], tmp_path / "source")
+    tokens = source / "train" / "inputs.tokens"
+    tokens.write_bytes(tokens.read_bytes()[::-1])
+    with pytest.raises(UserError, match=f"{tokens} does not match its checksum"):
+        sharing._download(storage.path(source), tmp_path / "copy")
+    assert not (tmp_path / "copy").exists()
 
 
 @pytest.fixture(scope="module")

@@ -51,9 +51,9 @@ def test_a_run_from_two_hosts_continues_with_the_same_batches_and_losses(
 
 def test_when_a_host_dies_the_other_fails_and_the_same_command_resumes(reference, job, train, losses, tmp_path):
     command = train(tmp_path, 14, "Hardware.fsdp=2")
-    broken = job(command, hosts=2, heartbeat=30, per_host={1: {"signal_at": (12, signal.SIGKILL)}})
+    broken = job(command, hosts=2, grace=1, per_host={1: {"signal_at": (12, signal.SIGKILL)}})
     assert broken.statuses[1] == -signal.SIGKILL and broken.statuses[0] != 0
-    assert re.search(r"Resuming at step (5|10)\b", job(command, hosts=2).succeeded().errs[0])
+    assert "Resuming at step 10." in job(command, hosts=2).succeeded().errs[0]
     assert losses(tmp_path) == pytest.approx(reference.losses[:14], abs=1e-4)
 
 

@@ -9,9 +9,9 @@ import pytest
 
 STEPS = 4
 MESHES = {
-    "data": (),
-    "fsdp": ("Hardware.fsdp=8",),
-    "mixed": ("Hardware.fsdp=2", "Hardware.tensor=2", "Hardware.remat=True", "Hardware.scan=True"),
+    "data": [],
+    "fsdp": ["Hardware.fsdp=8"],
+    "mixed": [f"Hardware.{each}" for each in ("fsdp=2", "tensor=2", "accumulation=2", "remat=True", "scan=True")],
 }
 
 
