@@ -39,7 +39,9 @@ try:
             tf.config.set_visible_devices([], "GPU")
         tf.config.list_logical_devices()  # starts the runtime, which prints too
 except ImportError as error:
-    raise UserError(f"seqio tasks and TFDS data need TensorFlow and seqio ({error}); install the `seqio` extra") from error
+    raise UserError(
+        f"seqio tasks and TFDS data need TensorFlow and seqio ({error}); install the `seqio` extra"
+    ) from error
 
 gcs_utils._is_gcs_disabled = True
 tf.get_logger().setLevel(logging.ERROR)

@@ -48,7 +48,7 @@ def prepare(family: Family, vocabulary: Vocabulary | None) -> str:
     identity = key(corpus.fingerprint, vocabulary.digest, family.lengths, family.formatting)
     local = data.cache and not storage.is_remote(data.cache)
     folder = Path(storage.path(data.cache)) if data.cache and local else storage.cache_home() / "tokens" / identity
-    with _building(folder) as scratch:
+    with building(folder) as scratch:
         if scratch:
             tally: Counter[str] = Counter()
             description = {
@@ -77,7 +77,7 @@ def summarise(built: cache.Cache) -> None:
 
 
 @contextlib.contextmanager
-def _building(folder: Path) -> Iterator[Path | None]:
+def building(folder: Path) -> Iterator[Path | None]:
     """Yields a scratch folder that becomes `folder`, or None if that is built. Rivals wait their turn."""
 
     def built() -> bool:
@@ -102,7 +102,7 @@ def _learn(family: Family, corpus: Corpus) -> Vocabulary:
     vectors = family.settings.fiqg and family.settings.start.glove
     source = [contents([glove.locate(vectors)[0]]), glove.locate(vectors)[1]] if vectors else None
     folder = storage.cache_home() / "vocabularies" / key(corpus.fingerprint, family.recipe, source)
-    with _building(folder) as scratch:
+    with building(folder) as scratch:
         if scratch:
             say("Learning a vocabulary from the training split.")
             tally: Counter[str] = Counter()

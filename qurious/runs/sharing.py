@@ -10,7 +10,7 @@ from qurious import hosts, storage
 from qurious.data.cache import Cache
 from qurious.errors import UserError
 from qurious.runs.corpus import key
-from qurious.runs.preparation import _building
+from qurious.runs.preparation import building
 
 MANIFEST = "manifest.json"
 
@@ -69,7 +69,7 @@ def _publish(folder: storage.AnyPath, bucket: storage.AnyPath) -> None:
 
 
 def _download(source: storage.AnyPath, folder: Path) -> None:
-    with _building(folder) as scratch:  # one copy serves all the processes of a machine
+    with building(folder) as scratch:  # one copy serves all the processes of a machine
         if scratch:
             _copy(source, storage.path(scratch))
             try:

@@ -2,10 +2,7 @@ import random
 import subprocess
 import sys
 
-import pytest
-
 import qurious as library
-
 
 
 def share_exact(tuned, inputs, records):

@@ -9,7 +9,6 @@ from qurious.inference.output import Output
 from qurious.runs.generator import Generator
 
 
-
 @pytest.fixture
 def passages(unseen, tmp_path):
     records = [{**record, "id": number} for number, record in enumerate(unseen)]
