@@ -8,7 +8,7 @@ import sys
 import tokenize
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import gin
 
@@ -46,10 +46,14 @@ def _find(name: str) -> Path | None:
     return next((folder / name for folder in _SEARCH_PATHS if (folder / name).is_file()), None)
 
 
+def _open(name: str) -> IO[str]:
+    return Path(_find(name) or name).open(encoding="utf-8-sig")
+
+
 @functools.cache
 def _register() -> dict[str, Any]:
     # Gin's own readers take `tasks/` for a Python package, and crash on some.
-    gin.config._FILE_READERS[:] = [(lambda name: Path(_find(name) or name).open(encoding="utf-8-sig"), _find)]
+    gin.config._FILE_READERS[:] = [(_open, _find)]
     process_import = gin.config.ParseContext.process_import
 
     def import_quietly(context: Any, statement: Any) -> None:

@@ -27,8 +27,8 @@ def test_evaluation_needs_no_tensorflow_torch_or_network(tuned):
     program = f"""
 import sys
 from qurious.cli.main import main
-connections = []
-sys.addaudithook(lambda event, details: event in ("socket.connect", "socket.getaddrinfo") and connections.append(details))
+connections, network = [], ("socket.connect", "socket.getaddrinfo")
+sys.addaudithook(lambda event, details: event in network and connections.append(details))
 assert main(["eval", {str(tuned)!r}, "--no-meteor"]) == 0
 print(connections, [name for name in ("tensorflow", "seqio", "torch", "transformers", "spacy") if name in sys.modules])
 """
