@@ -53,5 +53,6 @@ def best_precision() -> str:
         info = Path("/proc/cpuinfo")
         native = info.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(info.read_text().split())
     else:
-        native = float(getattr(device, "compute_capability", "8.0").removeprefix("gfx")[:3]) >= 8
+        generation = str(getattr(device, "compute_capability", "")).partition(".")[0]
+        native = not generation.isdigit() or int(generation) >= 8  # NVIDIA's have had it since Ampere
     return "bfloat16" if native else "float32"
