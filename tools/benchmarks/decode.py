@@ -150,7 +150,7 @@ def ctranslate2(location: str, count: int, repeats: int, folder: str, batch: int
 
     def generate(inputs: list[list[int]]) -> list[str]:
         results = translator.translate_batch([tokenizer.convert_ids_to_tokens(ids) for ids in inputs], **options)
-        return [tokenizer.decode(tokenizer.convert_tokens_to_ids(each.hypotheses[0]), True) for each in results]
+        return tokenizer.batch_decode([tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in results], True)
 
     return _timed(
         lambda: _by_length(examples, batch, generate),
