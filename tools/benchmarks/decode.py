@@ -138,6 +138,7 @@ def ctranslate2(location: str, count: int, repeats: int, folder: str, batch: int
     run, records, examples = _work(location, count)
     converted = ctranslate2.converters.TransformersConverter(folder).convert(f"{folder}/converted", force=True)
     translator = ctranslate2.Translator(converted, "auto", compute_type=precision, intra_threads=os.cpu_count())
+    tokenizer: Any
     tokenizer, settings = (
         AutoTokenizer.from_pretrained(folder),
         json.loads(Path(folder, "generation_config.json").read_text()),
