@@ -65,13 +65,15 @@ def _is_name(token: Token) -> bool:
 def _entity(question: list[Token], fact: list[Token], given: set[str], answer: set[str]) -> tuple[set[str], str]:
     """The words of the entity that the fact is about, and N or A. Unless given, it is the fact's subject."""
     rest = itertools.dropwhile(lambda token: not _is_name(token), fact)
-    subject = itertools.takewhile(lambda token: _is_name(token) or token.word in _JOINERS, rest)
+    subject = list(itertools.takewhile(lambda token: _is_name(token) or token.word in _JOINERS, rest))
     names = given or {token.word for token in subject} - _JOINERS
     if names and names <= answer:
         return names, "A"
-    # A question may say "Egyptian" of Egypt.
+    # A question may say "Egyptian" of Egypt, or "IBM" of International Business Machines Corporation.
     stems = {name[:5] for name in names}
     asked = {token.word for token in question if token.word in names or (_is_name(token) and token.word[:5] in stems)}
+    initials = "".join(token.text[0] for token in subject if _is_name(token))
+    asked |= {token.word for token in question if len(token.text) > 1 and initials.startswith(token.text)}
     if len(names & answer) > len(asked):
         return names | answer, "A"
     if asked:

@@ -97,6 +97,7 @@ def test_an_empty_fact_and_an_export_are_refused(qurious, run, tmp_path):
             "O O O O",
             "BA IA O O",
         ),
+        ({"question": "Who led IBM?", "fact": "International Business Machines sells"}, "O O BN O", "BN IN IN O"),
         ({"question": "Who makes it?", "fact": "the firm IBM sells", "entity": "IBM"}, "O O O O", "O O BA O"),
     ],
 )
