@@ -60,7 +60,7 @@ def test_a_stopped_job_resumes_and_overwrites_nothing_else(qurious, tuned, passa
     assert (
         "these settings did not write it" in qurious("infer", tuned, file, "--out", out, "--beams", 2, fails=True).err
     )
-    (other := tmp_path / "other.jsonl").write_text(file.read_text().replace('"id": 3}', '"id": -3}'))
+    (other := tmp_path / "other.jsonl").write_text(file.read_text().replace("Look at", "See", 1))
     assert "other input" in qurious("infer", tuned, other, "--out", out, fails=True).err
     assert "64 records are already done" in qurious("infer", tuned, file, "--out", out).err
     assert out.read_bytes() == whole.read_bytes()

@@ -16,7 +16,8 @@ from qurious.models.model import draw
 from qurious.models.transformer import Transformer
 
 BERT = TransformerConfig(vocabulary_size=20, width=32, layers=1, heads=2, head_width=16, mlp_width=32, init_std=0.2)
-T5 = dataclasses.replace(BERT, family="t5", shared=False, max_distance=32)
+# T5 does not scale its scores, so smaller weights give it the same softness of attention.
+T5 = dataclasses.replace(BERT, family="t5", shared=False, max_distance=32, init_std=0.1, activation="gelu_new")
 PLAIN = Compute(dropout=0.1, attention_dropout=0.1)
 GPU = dataclasses.replace(PLAIN, precision="bfloat16", platform="gpu", attention="fused")
 random = np.random.default_rng(0)

@@ -77,7 +77,7 @@ def test_states_and_logits_match_transformers_packed_and_alone(name):
         for side, wanted in enumerate(expected):
             length, width = wanted.shape
             # RoBERTa's logits are at fp32's limit: transformers' own differ from its fp64 ones by 1e-4.
-            close = {"atol": 1e-4, "rtol": 1e-4 if side and config.family == "roberta" else 0}
+            close = {"atol": 2e-4 if side and config.family == "roberta" else 1e-4, "rtol": 0}
             np.testing.assert_allclose(packed[side][starts[side] :][:length, :width], wanted, **close)
             if number == 2:
                 np.testing.assert_allclose(alone[side][:length, :width], wanted, **close)
