@@ -76,7 +76,9 @@ def parse(files: Sequence[str], bindings: Sequence[str], search_paths: Sequence[
             raise unknown("gin file", file, (str(path.relative_to(BUNDLED)) for path in BUNDLED.rglob("*.gin")))
     # A gin file may import a module that lies beside it, or in the working folder.
     beside = [Path(_find(file) or file).parent for file in files]
-    sys.path += [name for path in (*_SEARCH_PATHS, *beside) if (name := str(path.absolute())) not in sys.path]
+    # Not our own folder: its `tasks/` would pass for a user's module of that name that has gone missing.
+    folders = [path.absolute() for path in (*_SEARCH_PATHS, *beside)]
+    sys.path += [str(path) for path in folders if str(path) not in sys.path and not path.is_relative_to(BUNDLED)]
     gin.clear_config()
     try:
         gin.parse_config_files_and_bindings(files, bindings, finalize_config=False, print_includes_and_imports=False)

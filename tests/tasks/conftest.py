@@ -64,8 +64,7 @@ def forget():
     """Leaves this process as a new one would find it: no task is registered, and no user's module imported."""
     from qurious.tasks.libraries import seqio
 
-    # Commands that earlier tests ran from the project's root put it on the path, and it has a `tasks` too.
-    path = [entry for entry in sys.path if Path(entry).resolve() != Path(__file__).parents[2].resolve()]
+    path = list(sys.path)
 
     def run():
         import gin
