@@ -77,6 +77,10 @@ class Sampler:
     def rows_per_epoch(self) -> int:
         return sum(source.rows for source in self._sources)
 
+    @property
+    def examples_per_step(self) -> float:
+        return self.batch_size * sum(len(source.indices) for source in self._sources) / self.rows_per_epoch
+
     def steps(self, epochs: float) -> int:
         return math.ceil(epochs * self.rows_per_epoch / self.batch_size)
 

@@ -56,14 +56,15 @@ class Spec:
     inputs: int = 512
     targets: int = 64
     epochs: float = 3  # a run's length, unless it is set
+    t5_epochs: float | None = None  # if a model whose decoder is pretrained too needs fewer
     by_loss: bool = False  # overlap with one reference says too little to pick a checkpoint
 
 
 SPECS = {
     "community_qa": Spec(_whole("answer"), by_loss=True),
     "xsum": Spec(_whole("document")),
-    "squad": Spec(_answer_focused, epochs=2),
-    "nq": Spec(_answer_focused, epochs=2),
+    "squad": Spec(_answer_focused, epochs=2, t5_epochs=1),
+    "nq": Spec(_answer_focused, epochs=2, t5_epochs=1),
     "firs": Spec(_rewriting, inputs=160, targets=80, epochs=4),
 }
 # A user's own seqio task, whose preprocessors make one text of each side.

@@ -53,6 +53,7 @@ class TransformerFamily:
         }
         self.lengths = _with_defaults(settings.data.lengths, defaults)
         self.row_length = self.lengths["inputs"]
+        self.epochs = (self.config.t5 and settings.start.warm and spec(self.task).t5_epochs) or spec(self.task).epochs
         for name, length in (self.lengths | {"max_length": settings.search.max_length or 0}).items():
             if length > limit:
                 raise UserError(f"a length of {length} for {name} is past the model's {limit} positions; lower it")
@@ -111,6 +112,7 @@ class FIQGFamily:
     arrangement: Arrangement = "bucketed"
     formatting = "copying"
     row_length = 32  # tokens in a typical example
+    epochs = spec("firs").epochs
 
     def __init__(self, settings: Settings) -> None:
         assert settings.fiqg is not None

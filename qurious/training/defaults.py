@@ -12,6 +12,7 @@ from qurious.runs.settings import Job, Settings
 LEAST_TOKENS = 2048  # in a step
 DEVICE_TOKENS = {"cpu": 2048, "gpu": 20480, "tpu": 8192}  # about what keeps one device busy
 LEAST_STEPS_PER_EPOCH = 100
+TRAINED_PER_VALIDATED = 10  # examples, which keeps validation to about a tenth of a run
 SCORE_KEYS = ("bleu1", "bleu2", "bleu3", "bleu4", "rouge1", "rouge2", "rougeL")
 
 
@@ -25,7 +26,7 @@ def batch_size(family: Family, rows_per_epoch: int, platform: str, shards: int) 
 def fill(family: Family, sampler: Sampler) -> Settings:
     settings, task = family.settings, family.settings.data.task
     training, optimizer = settings.training, settings.optimizer
-    passes = settings.job.epochs or spec(task).epochs  # over the data, of which the cache may hold several draws
+    passes = settings.job.epochs or family.epochs  # over the data, of which the cache may hold several draws
     steps = settings.job.steps or sampler.steps(passes / settings.data.cache_epochs)
     metric = training.best_metric or ("loss" if spec(task).by_loss or task not in PROTOCOLS else PROTOCOLS[task].metric)
     if task in PROTOCOLS and metric not in ("loss", *SCORE_KEYS):
@@ -48,16 +49,18 @@ def fill(family: Family, sampler: Sampler) -> Settings:
     )
 
 
-def periods(job: Job) -> tuple[int, int, int]:
+def periods(job: Job, sampler: Sampler, validated: int) -> tuple[int, int, int]:
     """Of logging, validation and saving. They are not stored, so they follow a raised TRAIN_STEPS."""
     assert job.steps is not None
+    numbers = [digit * 10**power for power in range(10) for digit in (1, 2, 5)]
 
     def round_down(number: int) -> int:
-        return max(step * 10**power for power in range(9) for step in (1, 2, 5) if step * 10**power <= max(number, 1))
+        return max(each for each in numbers if each <= max(number, 1))
 
-    validation = job.eval_period or min(max(round_down(job.steps // 3), 50), 5000)
+    usual = min(max(round_down(job.steps // 3), 50), 5000)
+    affordable = TRAINED_PER_VALIDATED * validated / sampler.examples_per_step
     return (
         job.log_period or min(round_down(job.steps // 20), 100),
-        validation,
-        job.save_period or min(validation, 1000),
+        job.eval_period or min(each for each in numbers if each >= max(usual, affordable)),
+        job.save_period or min(job.eval_period or usual, 1000),
     )

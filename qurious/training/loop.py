@@ -82,7 +82,8 @@ class Trainer:
         hosts.say(f"Finished at step {progress.step}; the checkpoint to use is {best}")
 
     def _loop(self, logs: Logs, profiler: Profiler, told_to_stop: Callable[[int], bool]) -> bool:
-        log_period, eval_period, save_period = defaults.periods(self.job)
+        validated = len(self.validator.indices) if self.validator else 0
+        log_period, eval_period, save_period = defaults.periods(self.job, self.setup.sampler, validated)
         numbers = range(self.progress.step + 1, self.steps + 1)
         self.meter.take()
         for number, (batch, lengths) in zip(numbers, ahead(self._batch, numbers), strict=False):

@@ -30,14 +30,25 @@ def initial_state(weights: Weights) -> PyTree:
 
 
 def update(
-    config: Optimizer, weights: Weights, state: PyTree, grads: Weights, rate: Array
-) -> tuple[Weights, PyTree, Array]:
-    """New weights and state, and the gradient's norm before clipping. Biases and norms do not decay."""
+    config: Optimizer, weights: Weights, state: PyTree, grads: Weights, rate: Array, sound: Array
+) -> tuple[Weights, PyTree, Array, Array]:
+    """New weights and state, the gradient's norm before clipping, and whether the step was taken.
+
+    Nothing changes unless the step is `sound` and its gradient finite. Biases and norms do not decay.
+    """
     norm = optax.tree.norm(grads)
+    taken = sound & jnp.isfinite(norm)
     if config.clip_norm is not None:
         grads = optax.tree.scale(jnp.minimum(1.0, config.clip_norm / norm), grads)
     adam = optax.scale_by_adam(config.b1, config.b2, config.epsilon)
-    updates, moments = adam.update(grads, optax.ScaleByAdamState(**state))
-    decay = optax.add_decayed_weights(config.weight_decay, jax.tree.map(lambda x: x.ndim > 1, weights))
-    updates, _ = decay.update(updates, decay.init(weights), weights)
-    return optax.apply_updates(weights, optax.tree.scale(-rate, updates)), moments._asdict(), norm
+    moments = adam.update(grads, optax.ScaleByAdamState(**state))[1]._asdict()
+    # Reading the new moments lets a CPU update them in place; it would otherwise copy the old ones for the weights.
+    state = optax.tree.where(taken, moments, state)
+    state = jax.lax.optimization_barrier(state) if jax.default_backend() == "cpu" else state
+    mu = optax.tree.bias_correction(state["mu"], config.b1, state["count"])
+    nu = optax.tree.bias_correction(state["nu"], config.b2, state["count"])
+
+    def moved(x: Array, mu: Array, nu: Array) -> Array:
+        return x - rate * (mu / (jnp.sqrt(nu) + config.epsilon) + config.weight_decay * (x.ndim > 1) * x)
+
+    return optax.tree.where(taken, jax.tree.map(moved, weights, mu, nu), weights), state, norm, taken

@@ -71,10 +71,10 @@ def _step(model: Model, settings: Settings, state: State, batch: Batch, clock: C
         return bound.loss(microbatch, seed, settings.training.label_smoothing) / clock.targets
 
     loss, grads = _summed(functools.partial(jax.value_and_grad(loss_of), weights), batch)
-    weights, moments, norm = optimizer.update(settings.optimizer, weights, state["optimizer"], grads, clock.rate)
-    finite = jnp.isfinite(loss) & jnp.isfinite(norm)
-    new = {"weights": state["weights"] | weights, "optimizer": moments}
-    return jax.tree.map(functools.partial(jnp.where, finite), new, state), Outcome(loss, norm, finite)
+    weights, moments, norm, finite = optimizer.update(
+        settings.optimizer, weights, state["optimizer"], grads, clock.rate, jnp.isfinite(loss)
+    )
+    return {"weights": state["weights"] | weights, "optimizer": moments}, Outcome(loss, norm, finite)
 
 
 def train_step(model: Model, settings: Settings) -> Any:

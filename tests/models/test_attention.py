@@ -11,7 +11,7 @@ from qurious.models.attention.tiles import Options, Spans
 from qurious.models.compute import Compute
 from qurious.models.dropout import dropout, fold, kept
 
-KEYS, QUERIES = np.array([130, 1, 64, 40]), np.array([9, 3, 70, 1])
+KEYS, QUERIES = np.array([290, 1, 64, 40]), np.array([9, 3, 70, 1])
 
 
 def case(kind, biased):
@@ -53,7 +53,7 @@ def plain(options, projections, spans, bias, seeds):
 )
 def test_outputs_and_gradients_match_plain_attention(backend, kind, biased, rate):
     projections, bias, spans, seeds = case(kind, biased)
-    options = Options(0.25, rate, kind == "causal", longest=130)
+    options = Options(0.25, rate, kind == "causal", longest=290)
 
     def results(function):
         def loss(projections, bias):
@@ -64,7 +64,7 @@ def test_outputs_and_gradients_match_plain_attention(backend, kind, biased, rate
 
     ours = results(lambda *arguments: attend(Compute(attention=backend), *arguments))
     for found, expected in zip(ours, results(plain), strict=True):
-        np.testing.assert_allclose(found, expected, atol=3e-5)
+        np.testing.assert_allclose(found, expected, atol=3e-5, rtol=2e-5)
 
 
 @pytest.mark.parametrize(

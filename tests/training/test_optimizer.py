@@ -22,7 +22,7 @@ def test_updates_equal_clipped_adamw():
     peer, state = torch.optim.AdamW(groups, lr=0.1), optimizer.initial_state(ours)
     for scale in (5, 0.01, 1):
         grads = {name: scale * random.normal(size=value.shape).astype("f4") for name, value in ours.items()}
-        ours, state, norm = optimizer.update(Optimizer(weight_decay=0.3), ours, state, grads, 0.1)
+        ours, state, norm, _ = optimizer.update(Optimizer(weight_decay=0.3), ours, state, grads, 0.1, True)
         for name, weight in theirs.items():
             weight.grad = torch.tensor(grads[name])
         assert norm == pytest.approx(float(torch.nn.utils.clip_grad_norm_(theirs.values(), 1.0)), rel=1e-5)

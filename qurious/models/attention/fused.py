@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from qurious.models.attention import tiles
 from qurious.models.attention.tiles import Options, Spans, Tile
@@ -34,8 +35,21 @@ class Operands(NamedTuple):
 def attend(
     options: Options, projections: tuple[Array, ...], bias: Array | None, spans: Spans, seeds: Array | None
 ) -> Array:
-    bias = None if bias is None else tiles.bias_tiles(bias, BLOCK)
+    bias = None if bias is None else _bias_tiles(bias)
     return _flash(options, projections, bias, spans, None if seeds is None else seeds.T)
+
+
+def _bias_tiles(bias: Float[Array, "heads offsets"]) -> Float[Array, "tiles heads block block"]:
+    """A relative bias depends on key minus query alone, so tiles on one diagonal are equal."""
+    reach = bias.shape[1] // 2
+    diagonals = -(-reach // BLOCK) + 1
+    within = np.arange(BLOCK)[None, :] - np.arange(BLOCK)[:, None]
+    offsets = np.arange(-diagonals, diagonals + 1)[:, None, None] * BLOCK + within
+    return bias[:, np.clip(offsets, -reach, reach) + reach].swapaxes(0, 1)
+
+
+def _diagonal(tiles: int, query_block: Array, key_block: Array) -> Array:
+    return jnp.clip(key_block - query_block + tiles // 2, 0, tiles - 1)
 
 
 def _rows(block: Array) -> pl.Slice | slice:
@@ -54,7 +68,7 @@ def _key_side(refs: Operands, j: Array) -> dict[str, Any]:
 
 
 def _bias(refs: Operands, i: Array, j: Array) -> Array | None:
-    return None if refs.bias is None else refs.bias[tiles.diagonal(refs.bias.shape[0], i, j)]
+    return None if refs.bias is None else refs.bias[_diagonal(refs.bias.shape[0], i, j)]
 
 
 def _forward_kernel(options: Options, refs: Operands, bounds: Any, out: Any, log_divisor: Any) -> None:
@@ -97,7 +111,7 @@ def _query_kernel(
         tile = Tile(**query, **_key_side(refs, j), bias=_bias(refs, i, j))
         _, dscores = tiles.backward(tile, grad, log_divisor, delta, options)
         if dbias is not None:  # each block of queries has its own sums, so the order of addition is fixed
-            dbias[i, tiles.diagonal(dbias.shape[1], i, j)] += dscores
+            dbias[i, _diagonal(dbias.shape[1], i, j)] += dscores
         return dq + tiles.product(dscores, tile.k)
 
     if dbias is not None:
@@ -146,7 +160,7 @@ def _forward(
         functools.partial(_forward_kernel, options),
         "attention",
         operands.queries,
-        (operands, tiles.key_blocks(spans, BLOCK, len(operands.keys))),
+        (operands, tiles.key_blocks(spans, BLOCK, BLOCK, len(operands.keys))),
         (
             jax.ShapeDtypeStruct((tokens, heads, width), operands.queries.dtype),
             jax.ShapeDtypeStruct((heads, tokens), jnp.float32),
@@ -158,7 +172,7 @@ def _forward(
 def _backward(options: Options, saved: tuple, grad: Array) -> tuple:
     projections, bias, spans, seeds, out, log_divisor = saved
     operands = Operands(projections[0], projections[-1], bias, spans, seeds)
-    first, last = tiles.key_blocks(spans, BLOCK, len(operands.keys))
+    first, last = tiles.key_blocks(spans, BLOCK, BLOCK, len(operands.keys))
     dqueries, delta, dbias = _launch(
         functools.partial(_query_kernel, options),
         "attention_dq",

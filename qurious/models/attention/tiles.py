@@ -1,4 +1,4 @@
-"""The arithmetic of flash attention on one square tile of queries and keys.
+"""The arithmetic of flash attention on one tile of queries and keys.
 
 The CPU loop calls these with a leading axis of heads, and the GPU kernel with one head at a time.
 Scores are kept in base 2.
@@ -36,12 +36,12 @@ class Spans(NamedTuple):
 
 class Tile(NamedTuple):
     q: Float[Array, "*heads block width"]
-    k: Float[Array, "*heads block width"]
-    v: Float[Array, "*heads block width"]
+    k: Float[Array, "*heads keys width"]
+    v: Float[Array, "*heads keys width"]
     spans: Spans
     first_key: Int[Array, ""]
     seeds: UInt32[Array, "*heads block"] | None
-    bias: Float[Array, "*heads block block"] | None
+    bias: Float[Array, "*heads block keys"] | None
 
 
 Running = tuple[Array, Array, Array]  # the weighted sum of values, the largest score, the softmax's divisor
@@ -96,24 +96,11 @@ def backward(tile: Tile, grad: Array, log_divisor: Array, delta: Array, options:
     return weights * factor, weights * (product(grad, tile.v.mT) * factor - delta[..., None])
 
 
-def key_blocks(spans: Spans, block: int, keys: int) -> tuple[Array, Array]:
-    """For each block of queries, the first block of keys that it sees, and the one after the last."""
+def key_blocks(spans: Spans, queries: int, block: int, keys: int) -> tuple[Array, Array]:
+    """For each run of `queries`, the first block of keys that it sees, and the one after the last."""
     real = spans.stop > spans.start
-    first = jnp.where(real, spans.start, keys).reshape(-1, block).min(1) // block
-    return first, (jnp.where(real, spans.stop, 0).reshape(-1, block).max(1) + block - 1) // block
-
-
-def bias_tiles(bias: Float[Array, "heads offsets"], block: int) -> Float[Array, "tiles heads block block"]:
-    """A relative bias depends on key minus query alone, so tiles on one diagonal are equal."""
-    reach = bias.shape[1] // 2
-    diagonals = -(-reach // block) + 1
-    within = np.arange(block)[None, :] - np.arange(block)[:, None]
-    offsets = np.arange(-diagonals, diagonals + 1)[:, None, None] * block + within
-    return bias[:, np.clip(offsets, -reach, reach) + reach].swapaxes(0, 1)
-
-
-def diagonal(tiles: int, query_block: Array, key_block: Array) -> Array:
-    return jnp.clip(key_block - query_block + tiles // 2, 0, tiles - 1)
+    first = jnp.where(real, spans.start, keys).reshape(-1, queries).min(1) // block
+    return first, (jnp.where(real, spans.stop, 0).reshape(-1, queries).max(1) + block - 1) // block
 
 
 def split(projections: tuple[Array, ...]) -> tuple[Array, Array, Array]:
