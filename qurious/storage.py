@@ -26,7 +26,13 @@ def path(location: str | os.PathLike[str]) -> AnyPath:
     os.environ.setdefault("EPATH_USE_TF", "0")
     from etils import epath
 
-    return epath.Path(location if is_remote(location) else Path(location).expanduser().absolute())
+    if not is_remote(location):
+        return epath.Path(Path(location).expanduser().absolute())
+    import fsspec
+
+    # Other hosts and TensorStore write behind gcsfs's back, so a listing that it remembers would be stale.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return epath.Path(location)
 
 
 @contextlib.contextmanager

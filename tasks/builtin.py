@@ -8,12 +8,13 @@ from typing import Any
 
 from qurious.console import report
 from qurious.corpora import files, reading
-from qurious.corpora.records import SCHEMAS, Example, Record
+from qurious.corpora.records import Example
 from qurious.data import holdout
 from qurious.data.formatting import SubwordFormatter
-from qurious.data.specs import SPECS
 from qurious.errors import UserError
 from qurious.evaluation.protocols import PROTOCOLS
+from qurious.specs import SCHEMAS, SPECS
+from qurious.specs.base import Record
 from qurious.tasks.libraries import seqio, tf
 from qurious.tasks.vocabulary import Vocabulary
 
@@ -86,7 +87,7 @@ def _tokenise(
 ) -> Any:
     spec, schema = SPECS[task], SCHEMAS[task]
     lengths = {"inputs": spec.inputs, "targets": spec.targets} | dict(sequence_length or {})
-    formatter = SubwordFormatter(adapter.subwords, spec, schema.target, lengths, labelled)
+    formatter = SubwordFormatter(adapter.subwords, spec, lengths, labelled)
 
     def encode(*values: Any) -> tuple[Any, ...]:
         plain = (value.decode() if isinstance(value, bytes) else int(value) for value in values)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from qurious.corpora.records import Record, Row
+from qurious.corpora.records import Row
 from qurious.errors import UserError
+from qurious.specs.base import Record
 from qurious.tasks.libraries import tf, tfds
 
 

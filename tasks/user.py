@@ -18,8 +18,9 @@ import numpy as np
 import qurious
 from qurious.console import say
 from qurious.corpora.files import split_of
-from qurious.corpora.records import Example, Record, digest
+from qurious.corpora.records import Example, digest
 from qurious.errors import UserError, unknown
+from qurious.specs.base import Record
 from qurious.tasks import sources
 from qurious.tasks.libraries import seqio, tf
 from qurious.tasks.vocabulary import Vocabulary

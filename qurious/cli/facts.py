@@ -10,7 +10,6 @@ from pathlib import Path
 from qurious.cli import flags
 from qurious.console import progress, say
 from qurious.corpora.reading import read
-from qurious.corpora.records import Record
 from qurious.errors import UserError
 from qurious.facts import analysis, files, rewrites
 from qurious.facts.batches import in_parallel
@@ -18,6 +17,7 @@ from qurious.facts.candidates import candidates
 from qurious.facts.descriptions import describe
 from qurious.facts.extraction import with_facts
 from qurious.facts.lookup import add_lookup_arguments, describer_from
+from qurious.specs.base import Record
 
 Step = Callable[[argparse.Namespace, Counter[str]], Iterator[Record]]
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     steps = parser.add_subparsers(dest="step", metavar="STEP", required=True)
 
     def add(name: str, summary: str, make: Step, holds: str) -> argparse.ArgumentParser:
-        step = steps.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)
+        step = flags.add_action(steps, name, summary)
         step.add_argument("path", metavar="PATH", help=f"{holds}; - is JSON Lines on standard input")
         step.add_argument("--out", metavar="FILE", help="write here and not to standard output")
         flags.add_columns(step)
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for step in (tagging, parsing):
         step.add_argument(
             "--workers",
-            type=int,
+            type=flags.positive,
             default=min(os.cpu_count() or 1, 8),
             help="processes (default: %(default)s)",
         )
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     mapping.add_argument("--keep-all", action="store_true", help="skip the quality filters")
     summary = "Print a data set's size, the similarity of its rewrites, and the words that they add"
-    analyze = steps.add_parser("analyze", help=summary, description=f"{summary}.", allow_abbrev=False)
+    analyze = flags.add_action(steps, "analyze", summary)
     analyze.add_argument("paths", metavar="PATH", nargs="+", help="firs data: a file, a folder or a glob")
     analyze.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -61,8 +61,6 @@ def run(args: argparse.Namespace) -> None:
     if args.step == "analyze":
         _analyze(args)
         return
-    if getattr(args, "workers", 1) < 1:
-        raise UserError(f"--workers must be 1 or more, not {args.workers}")
     layout = _output_layout(args)
     outcomes: Counter[str] = Counter()
     written = 0

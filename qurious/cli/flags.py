@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qurious.runs.settings import Given
+    from qurious.settings import Given
 
 
 def spell_out_overrides(argv: Sequence[str]) -> list[str]:
@@ -17,6 +17,10 @@ def spell_out_overrides(argv: Sequence[str]) -> list[str]:
             word = f"--gin={word.removeprefix('--gin.')}" + ("" if "=" in word else f"={next(words, '')}")
         result.append(word)
     return result
+
+
+def add_action(actions: argparse._SubParsersAction, name: str, summary: str) -> argparse.ArgumentParser:
+    return actions.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)
 
 
 def add_gin(parser: argparse.ArgumentParser) -> None:
@@ -106,6 +110,6 @@ def split(name: str) -> str:
 
 
 def positive(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
+    if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)

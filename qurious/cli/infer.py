@@ -6,21 +6,14 @@ from pathlib import Path
 
 from qurious.cli import flags
 from qurious.console import say
-from qurious.corpora.records import Record, as_json, checked
+from qurious.corpora.records import as_json, checked
 from qurious.errors import UserError
 from qurious.facts import lookup
+from qurious.specs import SCHEMAS, TEXT_TO_TEXT
+from qurious.specs.base import Record
 
-FIELDS = (
-    "context",
-    "answer",
-    "answer_start",
-    "document",
-    "question",
-    "fact",
-    "description",
-    "entity",
-    "inputs",
-)
+_SCHEMAS = [*SCHEMAS.values(), TEXT_TO_TEXT.schema]
+FIELDS = sorted({"description", *(field for schema in _SCHEMAS for field in (*schema.inputs, *schema.optional))})
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,12 +14,13 @@ SHOWN_JUNK = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(metavar="ACTION", required=True)
-    add = _action(actions, "make", "Draw blinded pairs, as a CSV for Mechanical Turk and a local page").add_argument
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    make = flags.add_action(actions, "make", "Draw blinded pairs, as a CSV for Mechanical Turk and a local page")
+    add = make.add_argument
     add("systems", nargs="+", metavar="[NAME=]PATH", help="an evaluated run, or a file that `infer` wrote")
     add("--out", type=Path, default="study", metavar="DIR", help="a new folder (default: %(default)s)")
-    add("--items", type=_positive, default=30, metavar="N", help="examples to draw (default: %(default)s)")
-    add("--judges", type=_positive, default=3, metavar="N", help="for each comparison (default: %(default)s)")
+    add("--items", type=flags.positive, default=30, metavar="N", help="examples to draw (default: %(default)s)")
+    add("--judges", type=flags.positive, default=3, metavar="N", help="for each comparison (default: %(default)s)")
     add(
         "--criterion",
         type=_criterion,
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", help="default: the one that the first run was last evaluated on")
     add("--seed", type=int, default=0, help="default: %(default)s")
 
-    score = _action(actions, "score", "Score judgements from -1 to 1, with ANOVA and Tukey's HSD")
+    score = flags.add_action(actions, "score", "Score judgements from -1 to 1, with ANOVA and Tukey's HSD")
     add = score.add_argument
     add(
         "files",
@@ -43,18 +44,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--key", metavar="FILE", help="the study's key.json (default: the one beside the judgements)")
     flags.add_columns(score)
     add("--json", action="store_true", help="print one JSON object")
-
-
-def _action(actions: argparse._SubParsersAction, name: str, summary: str) -> argparse.ArgumentParser:
-    parser = actions.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)
-    parser.set_defaults(action=name)
-    return parser
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
-    return int(text)
 
 
 def _criterion(text: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from qurious import runtime
-from qurious.cli.flags import spell_out_overrides
+from qurious.cli.flags import add_action, spell_out_overrides
 from qurious.errors import UserError
 
 COMMANDS = {
@@ -35,7 +35,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)
+        command = add_action(commands, name, summary)
         if argv and argv[0] == name:
             module = importlib.import_module(f"qurious.cli.{name}")
             module.add_arguments(command)

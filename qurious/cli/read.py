@@ -5,8 +5,9 @@ from collections import Counter
 
 from qurious.cli import flags
 from qurious.console import say
-from qurious.corpora.records import SCHEMAS, SPLITS, as_json
+from qurious.corpora.records import SPLITS, as_json
 from qurious.errors import UserError
+from qurious.specs import SCHEMAS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,11 @@ from pathlib import Path
 from qurious.corpora import stackexchange, yahoo, zhidao
 from qurious.corpora.formats import community_format, records
 from qurious.corpora.language import language_filter
-from qurious.corpora.records import SCHEMAS, Record, digest
+from qurious.corpora.records import digest
 from qurious.corpora.scratch import scratch_database
 from qurious.corpora.worker import in_worker
+from qurious.specs import SCHEMAS
+from qurious.specs.base import Record
 
 WORKER_BYTES = 16_000_000  # Below this, reading takes about a second, and a second process gains little.
 

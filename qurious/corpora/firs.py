@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from qurious.corpora.records import Record, Row
+from qurious.corpora.records import Row
 from qurious.errors import UserError
+from qurious.specs.base import Record
 
 _TAGS = ("pos_tags", "entity_tags", "letter_cases", "ner")
 _ARTICLES = ("the", "a", "an")

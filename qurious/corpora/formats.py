@@ -6,10 +6,11 @@ from pathlib import Path
 
 from qurious.corpora import firs, nq, squad, xsum, yahoo, zhidao
 from qurious.corpora.markup import root_tag
-from qurious.corpora.records import Record, Row, Schema, Unusable, checked
+from qurious.corpora.records import Row, Unusable, checked
 from qurious.corpora.streams import PathLike, suffix
 from qurious.corpora.tables import rows
 from qurious.errors import UserError
+from qurious.specs.base import Record, Schema
 
 TABLE = "table"
 _XML_ROOTS = {"posts": "stackexchange", "ystfeed": "webscope"}

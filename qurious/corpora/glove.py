@@ -65,7 +65,7 @@ def read(name: str, wanted: Collection[str], common: int) -> dict[str, np.ndarra
                 if not all(map(_is_number, values)) or not np.isfinite(vector := np.array(values, np.float32)).all():
                     raise UserError(f"{name}:{number}: a value of {word!r} is not a finite number")
                 vectors[key] = vector
-    except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+    except (UnicodeError, EOFError, zlib.error, OSError, RuntimeError, zipfile.BadZipFile) as error:
         raise UserError(f"{name}: not a GloVe file in UTF-8 text, gzip or zip ({error})") from error
     if not vectors:
         raise UserError(f"{name}: holds no vectors")

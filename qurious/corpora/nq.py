@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from qurious.corpora.records import Record, Row, Unusable
+from qurious.corpora.records import Row, Unusable
+from qurious.specs.base import Record
 
 _HTML_TOKEN = re.compile(r"</?[A-Z][a-z0-9]*(?:_\S*)?>")
 # From the least usable annotation to the most; a question is counted under its best one.

@@ -10,17 +10,11 @@ from qurious.corpora.community import distinct_pairs
 from qurious.corpora.files import Data, find, split_of
 from qurious.corpora.formats import from_rows, records
 from qurious.corpora.markup import single_spaced
-from qurious.corpora.records import Example, Record, Row, Schema, fraction, schema_of
+from qurious.corpora.records import Example, Row, fraction, schema_of
 from qurious.corpora.streams import PathLike, suffix
 from qurious.errors import UserError, unknown
-
-_GROUP_FIELDS = {
-    "community_qa": "question",
-    "xsum": "document",
-    "squad": "context",
-    "nq": "context",
-    "firs": "question",
-}
+from qurious.specs import SPECS
+from qurious.specs.base import Record, Schema
 
 
 def read(
@@ -93,7 +87,7 @@ def _only(fields: tuple[str, ...], record: Record) -> Record:
 
 
 def _example(task: str, split: str | None, source: str, record: Record) -> Example:
-    group = single_spaced(record[_GROUP_FIELDS[task]]).lower()
+    group = single_spaced(record[SPECS[task].group or SPECS[task].schema.inputs[0]]).lower()
     if split is None:
         share = fraction(group)
         split = "train" if share < 0.9 else "validation" if share < 0.95 else "test"

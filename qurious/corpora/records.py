@@ -1,6 +1,5 @@
-"""What a record of each task holds, and the check that every user-supplied record passes."""
+"""Records, and the check that every user-supplied record passes."""
 
-import dataclasses
 import hashlib
 import json
 import math
@@ -9,33 +8,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from qurious.errors import UserError, unknown
+from qurious.specs import SCHEMAS
+from qurious.specs.base import Record, Schema
 
-Record = dict[str, Any]
 Row = tuple[str, Record]
 """A record as a file holds it, after its place there ("file:line")."""
 
 SPLITS = ("train", "validation", "test")
 MAX_FIELD_CHARACTERS = 1_000_000
-
-
-@dataclasses.dataclass(frozen=True)
-class Schema:
-    inputs: tuple[str, ...]
-    optional: tuple[str, ...]
-    target: str
-
-    @property
-    def fields(self) -> tuple[str, ...]:
-        return (*self.inputs, *self.optional, self.target)
-
-
-SCHEMAS = {
-    "community_qa": Schema(("answer",), (), "question"),
-    "xsum": Schema(("document",), (), "summary"),
-    "squad": Schema(("context", "answer"), ("answer_start",), "question"),
-    "nq": Schema(("context", "answer"), ("answer_start",), "question"),
-    "firs": Schema(("question", "fact"), ("answer", "entity"), "rewrite"),
-}
 
 
 class Example(NamedTuple):

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from qurious.corpora.records import Record, Row
+from qurious.corpora.records import Row
+from qurious.specs.base import Record
 
 
 def questions(place: str, article: Record) -> Iterator[Row]:

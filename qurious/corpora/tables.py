@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from qurious.corpora.delimited import delimited_rows
 from qurious.corpora.json_rows import json_document, json_lines
-from qurious.corpora.records import Record, Row, canonical
+from qurious.corpora.records import Row, canonical
 from qurious.corpora.streams import STDIN, PathLike, lines, open_bytes, suffix
 from qurious.errors import UserError
+from qurious.specs.base import Record
 
 __all__ = ["SUFFIXES", "lines", "rows", "spreadsheet_safe"]
 
@@ -75,8 +76,10 @@ def _parquet_rows(path: PathLike) -> Iterator[Row]:
             for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
                 # Dates, decimals and the like become text, so that any record can be written as JSON.
                 yield f"{path}:{number}", json.loads(json.dumps(row, default=_as_text))
-        except (pyarrow.ArrowException, OSError) as error:
-            raise UserError(f"{path}: broken Parquet ({error}); write or fetch it again") from None
+        except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+            raise UserError(
+                f"{path}: broken Parquet ({' '.join(str(error).split())}); write or fetch it again"
+            ) from None
 
 
 def _as_text(value: object) -> str:

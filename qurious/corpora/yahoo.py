@@ -9,10 +9,11 @@ from pathlib import Path
 
 from qurious.corpora.delimited import HEADER_LINES, cells
 from qurious.corpora.markup import XmlStream, file_chunks, single_spaced
-from qurious.corpora.records import SCHEMAS, Unusable, checked
+from qurious.corpora.records import Unusable, checked
 from qurious.corpora.streams import lines
 from qurious.corpora.tables import rows
 from qurious.errors import UserError
+from qurious.specs import SCHEMAS
 
 _BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
 _ENTITY = re.compile(r"&#?\w{1,8};")

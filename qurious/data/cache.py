@@ -12,9 +12,9 @@ from typing import Any, BinaryIO, NamedTuple
 import msgspec
 import numpy as np
 
-from qurious.corpora.records import Record
 from qurious.data.formatting import Example
 from qurious.errors import UserError
+from qurious.specs.base import Record
 
 FORMAT = 1
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from qurious.corpora.records import Record
 from qurious.data import tagging
 from qurious.data.formatting import Example
 from qurious.data.tagging import INDICATORS, POS_TAGS, Token
 from qurious.data.words import END, UNKNOWN, Words
+from qurious.specs.base import Record
 
 SOURCES = ("question", "fact")
 FEATURES = (

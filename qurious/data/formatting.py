@@ -7,10 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from qurious.corpora.records import Record
-from qurious.data.specs import Part, Spec
 from qurious.data.subwords import Subwords
 from qurious.data.vocabulary import Vocabulary
+from qurious.specs.base import Part, Record, Spec
 
 Example = dict[str, np.ndarray]
 
@@ -32,15 +31,14 @@ class SubwordFormatter:
 
     vocabulary: Subwords
     spec: Spec
-    target: str
     lengths: Mapping[str, int]
     labelled: bool = False
 
     def encode(self, records: Sequence[Record], tally: Counter[str]) -> list[Example]:
         examples = [{"inputs": self._inputs(self.spec.parts(record, tally), tally)} for record in records]
         for record, example in zip(records, examples, strict=True):
-            if record.get(self.target):
-                ids, room = self.vocabulary.encode(record[self.target]), self.lengths["targets"] - 1
+            if text := record.get(self.spec.schema.target):
+                ids, room = self.vocabulary.encode(text), self.lengths["targets"] - 1
                 tally["target cut"] += len(ids) > room
                 example["targets"] = np.concatenate([ids[:room], [self.vocabulary.end]], dtype=np.int32)
         return examples

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from qurious.corpora.records import Record
 from qurious.data import english
+from qurious.specs.base import Record
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc

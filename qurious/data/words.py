@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from qurious.corpora import glove
-from qurious.corpora.records import Record
 from qurious.data.tagging import words_of
 from qurious.data.vocabulary import Vocabulary
+from qurious.specs.base import Record
 
 PAD, UNKNOWN, START, END = range(4)
 SPECIAL = ["<pad>", "<unk>", "<s>", "</s>"]

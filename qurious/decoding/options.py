@@ -12,13 +12,13 @@ class Search:
 
     beams: Annotated[int, Meta(ge=1, le=256)] = 4
     n_best: Annotated[int, Meta(ge=1, le=256)] = 1
-    length_penalty: Annotated[float, Meta(ge=0)] = 0.6  # scores are divided by ((5 + n) / 6) ** this
-    min_length: Annotated[int, Meta(ge=0)] = 1
+    length_penalty: Annotated[float, Meta(ge=0, le=10)] = 0.6  # scores are divided by ((5 + n) / 6) ** this
+    min_length: Annotated[int, Meta(ge=0, le=4096)] = 1
     max_length: Annotated[int, Meta(ge=1, le=4096)] | None = None  # the task's target length
-    no_repeat_ngram: Annotated[int, Meta(ge=0)] = 0
+    no_repeat_ngram: Annotated[int, Meta(ge=0, le=64)] = 0
     top_k: Annotated[int, Meta(ge=1)] | None = None
     top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
-    temperature: Annotated[float, Meta(gt=0)] | None = None
+    temperature: Annotated[float, Meta(gt=0, le=1000)] | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
 
     @property

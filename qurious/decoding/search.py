@@ -92,8 +92,8 @@ def _beam(search: Search, old: Hypotheses, log_probs: LogProbs, end: int) -> Hyp
     final = jnp.where(possible, scores / _penalty(search, old.position[:, None] + 1), NEVER)
     done_scores, kept = jax.lax.top_k(jnp.concatenate([old.done_scores, final], axis=1), beams)
     live_scores, going = jax.lax.top_k(jnp.where(complete, NEVER, scores), beams)
-    # Log-probabilities only fall, so no live beam can score above this.
-    bound = NEVER if beams == 1 else live_scores[:, 0] / _penalty(search, old.live.shape[-1])
+    # The search ends once no live beam could win by ending next. Going on to the length limit scored no better.
+    bound = NEVER if beams == 1 else live_scores[:, 0] / _penalty(search, old.position + 2)
     return old._replace(
         active=done_scores[:, search.n_best - 1] <= bound,
         last=_pick(tokens, going),

@@ -6,19 +6,20 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qurious import hosts, storage
+from qurious import families, hosts, storage
 from qurious.console import progress, report, say
-from qurious.corpora.records import SCHEMAS, Record
 from qurious.data.formatting import Example
 from qurious.decoding.options import Search
 from qurious.errors import UserError
 from qurious.evaluation import meteor, selection
 from qurious.evaluation.scoring import Scorer
 from qurious.evaluation.selection import Selection
-from qurious.runs import families, origins, preparation
+from qurious.runs import origins, preparation
 from qurious.runs.corpus import key
 from qurious.runs.generator import Generator
-from qurious.runs.settings import Settings
+from qurious.settings import Settings
+from qurious.specs import SCHEMAS
+from qurious.specs.base import Record
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from qurious.corpora import tables
-from qurious.corpora.records import Record, Row, canonical
+from qurious.corpora.records import Row, canonical
 from qurious.errors import UserError, unknown
 from qurious.evaluation.best_worst import Judgement
+from qurious.specs.base import Record
 
 BLIND = "blind-"
 _CODE = re.compile(BLIND + r"[0-9a-f]+-\d+")

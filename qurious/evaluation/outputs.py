@@ -7,9 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+import msgspec
+
 from qurious import storage
-from qurious.corpora.records import SCHEMAS, Row
+from qurious.corpora.records import Row
 from qurious.errors import UserError
+from qurious.evaluation.comparison import LABELS
+from qurious.runs.format import read_description
+from qurious.specs import SCHEMAS
 
 
 class Output(NamedTuple):
@@ -28,6 +33,20 @@ class Item(NamedTuple):
     predictions: list[str | None]
 
 
+# What a report reads of the rows that `eval` keeps.
+_Scores = msgspec.defstruct(
+    "Scores",
+    [("signature", str), ("count", int), ("intervals", dict[str, tuple[float, float]], {})]
+    + [(key, float, 0.0) for key in LABELS],
+)
+_Line = msgspec.defstruct(
+    "Line",
+    [("step", int), ("split", str), ("predictions", str), ("baseline", _Scores | None, None)],
+    bases=(_Scores,),
+    kw_only=True,
+)
+
+
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     task: str
@@ -40,13 +59,9 @@ class Evaluation:
 
 
 def run_task(run: storage.AnyPath) -> str:
-    description = run / "run.json"
-    if not description.exists():
+    if (description := read_description(run)) is None:
         raise UserError(f"{run}: not a run directory, as it has no run.json; name the MODEL_DIR of a run")
-    try:
-        return str(json.loads(description.read_bytes())["settings"]["data"]["task"])
-    except (ValueError, KeyError, TypeError):
-        raise UserError(f"{description}: broken, or from another version of Qurious; restore it") from None
+    return description["settings"]["data"]["task"]
 
 
 def evaluations(run: storage.AnyPath) -> list[Evaluation]:
@@ -55,8 +70,10 @@ def evaluations(run: storage.AnyPath) -> list[Evaluation]:
     folder, ending = run / "inference_eval", "-metrics.jsonl"
     for file in sorted(folder.glob(f"*{ending}")):
         for place, row in json_rows(file):
-            if missing := [field for field in ("step", "split", "predictions") if field not in row]:
-                raise UserError(f"{place}: {missing[0]!r} is missing; delete the line and run `qurious eval`")
+            try:
+                msgspec.convert(row, _Line)
+            except (msgspec.ValidationError, UnicodeError) as error:
+                raise UserError(f"{place}: {error}; delete the line and run `qurious eval`") from None
             task, predictions = file.name.removesuffix(ending), folder / PurePath(row["predictions"]).name
             key = task, row["split"], row["step"]
             found.pop(key, None)

@@ -4,17 +4,18 @@ import dataclasses
 import functools
 import hashlib
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from qurious.console import say
 from qurious.errors import UserError
-from qurious.evaluation import baselines, measures
+from qurious.evaluation import measures
 from qurious.evaluation import meteor as meteor_program
 from qurious.evaluation.measures import Example, Measure
 from qurious.evaluation.tokens import tokenize, word_splitter
+from qurious.specs import SPECS
+from qurious.specs.base import Baseline
 
 # Part of every signature. It goes up with any change that can move a score.
 VERSION = 1
@@ -52,12 +53,10 @@ class Scores:
 
 @dataclasses.dataclass(frozen=True)
 class Protocol:
-    """`metric` picks the best checkpoint. `summaries` stems ROUGE and makes `rougeL` the F1."""
+    """`summaries` stems ROUGE and makes `rougeL` the F1."""
 
     name: str
-    metric: str
-    baseline_name: str
-    baseline: Callable[[baselines.Record], str]
+    baseline: Baseline
     summaries: bool = False
 
     def score(
@@ -122,16 +121,4 @@ def _wants_meteor(asked: bool | None) -> bool:
     return not missing
 
 
-_lead_of_document = functools.partial(baselines.lead_sentence, "document")
-_lead_of_answer = functools.partial(baselines.lead_sentence, "answer")
-
-PROTOCOLS = {
-    protocol.name: protocol
-    for protocol in [
-        Protocol("xsum", "rouge2", "lead sentence", _lead_of_document, summaries=True),
-        Protocol("squad", "bleu4", "answer sentence", baselines.answer_sentence),
-        Protocol("nq", "bleu4", "answer sentence", baselines.answer_sentence),
-        Protocol("firs", "bleu4", "copy the question", operator.itemgetter("question")),
-        Protocol("community_qa", "bleu4", "lead sentence", _lead_of_answer),
-    ]
-}
+PROTOCOLS = {task: Protocol(task, each.baseline, each.summaries) for task, each in SPECS.items()}

@@ -69,7 +69,7 @@ def is_replaceable(file: storage.AnyPath) -> bool:
 def _curves(file: storage.AnyPath) -> dict[str, Curve]:
     series: dict[str, array] = defaultdict(lambda: array("d"))
     for _, row in json_rows(file) if file.exists() else ():
-        for key, value in row.items() if (step := row.get("step")) is not None else ():
+        for key, value in row.items() if type(step := row.get("step")) is int else ():
             if type(value) in (int, float):
                 series[key].extend((step, value))
     curves = {}

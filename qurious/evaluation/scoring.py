@@ -1,23 +1,23 @@
 """Scores predictions for records: by a built-in task's protocol, or by a seqio task's own metrics."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qurious.corpora.records import Record
 from qurious.evaluation.comparison import compare
 from qurious.evaluation.protocols import PROTOCOLS, Protocol
-from qurious.runs import families, user_tasks
-from qurious.runs.settings import Data
+from qurious.runs import user_tasks
+from qurious.settings import Data
+from qurious.specs import TEXT_TO_TEXT, spec
+from qurious.specs.base import Record
 
 # For a seqio task that has no metric of its own.
-TEXT = Protocol("text", "bleu4", "copy the input", operator.itemgetter("inputs"))
+TEXT = Protocol("text", TEXT_TO_TEXT.baseline)
 _ROW_FIELDS = ("system", "signature", "count", "task", "split", "step", "baseline", "search", "predictions", "loss")
 
 
 class Scorer:
     def __init__(self, data: Data, manifest: Mapping[str, Any] | None = None) -> None:
-        self.task, self.schema = data.task, families.schema(data.task)
+        self.task, self.schema = data.task, spec(data.task).schema
         self.protocol = PROTOCOLS.get(data.task, TEXT)
         self.provider = None if data.task in PROTOCOLS else user_tasks.provider(data, manifest)
 
@@ -51,7 +51,7 @@ class Scorer:
             signed = {"signature": f"{task}|metrics:seqio", "count": len(records)}
             return [{"system": name, **self._values(task, records, texts), **signed} for name, texts in outputs.items()]
         protocol, references = self.protocol, [record[self.schema.target] for record in records]
-        systems = {**outputs, f"baseline: {protocol.baseline_name}": [protocol.baseline(each) for each in records]}
+        systems = {**outputs, f"baseline: {protocol.baseline.name}": list(map(protocol.baseline.predict, records))}
         sources = [record[self.schema.inputs[0]] for record in records] if pooled else None
         return compare(
             {name: protocol.score(texts, references, sources=sources, meteor=meteor) for name, texts in systems.items()}

@@ -8,19 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from qurious import hosts
+from qurious import families, hosts
 from qurious.console import report
-from qurious.corpora.records import SCHEMAS, SPLITS, Record
+from qurious.corpora.records import SPLITS
 from qurious.data import holdout
 from qurious.data.cache import Cache, input_digest
 from qurious.data.formatting import Example
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
-from qurious.runs import families, preparation, sharing
+from qurious.runs import preparation, sharing
 from qurious.runs.corpus import Corpus, FileCorpus
 from qurious.runs.generator import Generator
 from qurious.runs.origins import Origin
-from qurious.runs.settings import Settings
+from qurious.settings import Settings
+from qurious.specs import SCHEMAS
+from qurious.specs.base import Record
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,11 +14,11 @@ from typing import Any
 from qurious import storage
 from qurious.console import say
 from qurious.corpora import tables
-from qurious.corpora.records import SCHEMAS
 from qurious.errors import UserError
 from qurious.evaluation import pages
 from qurious.evaluation.judgements import BLIND, KEY_FILE
 from qurious.evaluation.outputs import Item, Output, evaluations, line_up, outputs, record_of, run_task
+from qurious.specs import SCHEMAS
 
 REFERENCE = "reference"
 
@@ -68,7 +68,7 @@ def _task_of(place: str, record: Mapping[str, Any]) -> str:
     fitting = [task for task, schema in SCHEMAS.items() if set(schema.inputs) <= set(record)]
     if not fitting:
         raise UserError(f"{place}: the fields {', '.join(record)} fit no built-in task; give --task a name")
-    return max(fitting, key=lambda task: len(SCHEMAS[task].inputs))
+    return max(fitting, key=lambda task: (len(SCHEMAS[task].inputs), task))  # squad before nq
 
 
 def draw(

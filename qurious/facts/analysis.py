@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from qurious.console import progress
-from qurious.corpora.records import Record
 from qurious.data import english
 from qurious.facts.words import content_words, jaccard, stop_words
+from qurious.specs.base import Record
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from qurious.corpora.records import Record
+from qurious.specs.base import Record
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -2,10 +2,10 @@
 
 import re
 
-from qurious.corpora.records import Record
 from qurious.data import english
 from qurious.facts.entity_types import TANGIBLE
 from qurious.facts.words import name_key, words
+from qurious.specs.base import Record
 
 TRIMMINGS = re.compile(r"^[Tt]he |['’]s?$|[?,]$")
 

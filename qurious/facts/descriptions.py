@@ -4,12 +4,12 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from qurious.corpora.records import Record
 from qurious.facts.batches import batched
 from qurious.facts.candidates import candidates
 from qurious.facts.entity_types import agree
 from qurious.facts.sources import Result, Source
 from qurious.facts.words import contains, cosine, name_key
+from qurious.specs.base import Record
 
 MIN_SIMILARITY = 0.1
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from qurious.corpora.records import Record
 from qurious.data import english
 from qurious.errors import UserError
 from qurious.facts.references import References, children, resolve, subject_of
 from qurious.facts.words import content_words
+from qurious.specs.base import Record
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Span, Token

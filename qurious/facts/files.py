@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from qurious.corpora import reading, tables
-from qurious.corpora.records import Record, Schema
 from qurious.corpora.streams import suffix
+from qurious.specs.base import Record, Schema
 from qurious.storage import atomic
 
 _ABOUT = ("answer", "context", "entity", "entity_type", "description")

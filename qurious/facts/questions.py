@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from qurious.corpora.records import Record
 from qurious.data import english
 from qurious.facts.batches import Generate, Hypotheses, batched, generate_for
 from qurious.facts.words import contains, content_words, name_key, words
+from qurious.specs.base import Record
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Span

@@ -4,10 +4,10 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from qurious.corpora.records import Record
 from qurious.facts.batches import batched
 from qurious.facts.extraction import Fact, extract
 from qurious.facts.words import content_words, jaccard, words
+from qurious.specs.base import Record
 
 # The paper names its filters but not their limits. Each of these drops under 1% of FIRS's train file.
 MIN_KEPT_OF_QUESTION = 0.4

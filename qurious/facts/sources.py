@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qurious.console import say
 from qurious.corpora import tables
-from qurious.corpora.records import Schema, Unusable, checked
+from qurious.corpora.records import Unusable, checked
 from qurious.errors import UserError
 from qurious.facts.entity_types import defining_noun
 from qurious.facts.words import name_key
+from qurious.specs.base import Schema
 from qurious.storage import atomic, cache_home
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from qurious.corpora.records import Record
 from qurious.facts.batches import Generate, Hypotheses, batched, generate_for
 from qurious.facts.descriptions import Describer, describe
 from qurious.facts.extraction import Fact, extract
 from qurious.facts.rewrites import added_words, fault, gives_away
 from qurious.facts.words import content_words, words
+from qurious.specs.base import Record
 
 HYPOTHESES_PER_FACT = 4
 # Stricter than for people's rewrites: "Kimmel" gives away "Jimmy Kimmel".

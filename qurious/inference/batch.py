@@ -8,12 +8,12 @@ from typing import Any
 
 from qurious import hosts
 from qurious.console import progress, report, say
-from qurious.corpora.records import Record
 from qurious.facts.descriptions import Describer
 from qurious.inference import modes
 from qurious.inference.output import Output
 from qurious.runs.corpus import key
 from qurious.runs.generator import Generator
+from qurious.specs.base import Record
 
 
 def infer(

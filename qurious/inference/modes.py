@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from qurious.console import say
-from qurious.corpora.records import Record, Schema, checked
+from qurious.corpora.records import checked
 from qurious.facts.descriptions import Describer
 from qurious.runs.generator import Generator, Texts
+from qurious.specs.base import Record, Schema
 
 DEFAULT_COUNT = 5
 # From a chunk of records and the first one's place in the input, to each one's output lines.

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from qurious import storage
-from qurious.corpora.records import Record, as_json
+from qurious.corpora.records import as_json
 from qurious.corpora.tables import spreadsheet_safe
 from qurious.errors import UserError
+from qurious.specs.base import Record
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 

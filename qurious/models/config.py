@@ -35,15 +35,6 @@ class TransformerConfig:
     def t5(self) -> bool:
         return self.family == "t5"
 
-    @property
-    def learning_rate(self) -> float:
-        """A peak rate that suits a model of this kind and size."""
-        if self.width <= 256:
-            return 2e-3
-        if self.t5:
-            return 5e-4 if self.width <= 512 else 3e-4
-        return 1e-4 if self.width <= 768 else 5e-5
-
 
 @dataclasses.dataclass(frozen=True)
 class FIQGConfig:
@@ -63,7 +54,3 @@ class FIQGConfig:
     # Not in the paper:
     clue_width: Annotated[int, Meta(ge=0)] = 0  # embeds a word's case, and whether the other text has it
     tracking: bool = False  # the decoder follows which input words it has copied
-
-    @property
-    def learning_rate(self) -> float:
-        return 1e-3

@@ -16,9 +16,10 @@ KeysAndValues = tuple[Float[Array, "examples heads keys width"], Float[Array, "e
 
 
 def empty(layers: int, shape: tuple[int, int, int, int, int], dtype: jnp.dtype) -> PyTree:
-    examples, _, steps, beams, _ = shape
+    examples, heads, steps, beams, width = shape
+    flat = (examples, heads, steps * beams, width)  # as attention reads it; a reshape would make XLA copy it
     return {
-        "layers": [(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype)) for _ in range(layers)],
+        "layers": [(jnp.zeros(flat, dtype), jnp.zeros(flat, dtype)) for _ in range(layers)],
         "writers": jnp.zeros((examples, beams, steps), jnp.int32),
         "tick": jnp.zeros((), jnp.int32),
     }
@@ -55,12 +56,11 @@ class Step:
 
     def within(self, qkv: Float[Array, "tokens heads 3 width"]) -> Array:
         keys, values = (
-            jax.lax.dynamic_update_index_in_dim(cache, self._by_example(qkv[:, :, part]), self.row, axis=2)
+            jax.lax.dynamic_update_slice_in_dim(cache, self._by_example(qkv[:, :, part]), self.row * self.beams, 2)
             for part, cache in enumerate(next(self.old), 1)
         )
         self.new.append((keys, values))
-        flat = (*keys.shape[:2], -1, keys.shape[-1])
-        return self._attend(qkv[:, :, 0], (keys.reshape(flat), values.reshape(flat)), self.mask)
+        return self._attend(qkv[:, :, 0], (keys, values), self.mask)
 
     def across(self, source: KeysAndValues, lengths: Int[Array, " examples"], q: Array) -> Array:
         real = jnp.arange(source[0].shape[2]) < lengths[:, None, None, None]

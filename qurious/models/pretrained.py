@@ -50,13 +50,14 @@ class Pretrained:
         self.folder = folder
         try:
             self.description = json.loads((folder / "config.json").read_bytes())
-        except (OSError, ValueError) as error:
-            raise UserError(f"{folder}: not a Hugging Face model folder with a config.json ({error})") from error
+            self._fields = huggingface.architecture(self.description, str(folder))
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, ArithmeticError) as error:
+            raise UserError(f"{folder}: not a Hugging Face model folder with a sound config.json ({error})") from error
         # BERT or RoBERTa alone: its one stack starts both of ours, and it has no cross-attention.
         self.encoder_only = self.description.get("model_type") in huggingface.FIRST_POSITION
 
     def architecture(self) -> dict[str, Any]:
-        fields = huggingface.architecture(self.description, str(self.folder))
+        fields = dict(self._fields)
         if self.encoder_only or not any(self.folder.glob("model*.safetensors")):
             return fields
         # What is tied shows only in the tensors: transformers 5 drops or ignores the settings that said so.

@@ -11,11 +11,12 @@ from typing import Any
 
 from qurious import storage
 from qurious.corpora import files, reading
-from qurious.corpora.records import SPLITS, Example, Record
+from qurious.corpora.records import SPLITS, Example
 from qurious.data import formatting, holdout
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
-from qurious.runs.settings import Data
+from qurious.settings import Data
+from qurious.specs.base import Record
 
 # Where TFDS keeps each task's dataset under its data folder, in order of preference.
 TFDS_FOLDERS = {
@@ -85,7 +86,8 @@ class Corpus(abc.ABC):
         """Stands for our own code that makes tokens."""
         package = Path(__file__).parents[1]
         tasks = package / "tasks" if (package / "tasks").is_dir() else package.parent / "tasks"
-        sources = [*package.glob("corpora/*.py"), *package.glob("data/*.py"), *tasks.glob("*.py")]
+        sources = [*package.glob("corpora/*.py"), *package.glob("data/*.py"), *package.glob("specs/*.py")]
+        sources += [*package.glob("families/*.py"), *tasks.glob("*.py")]
         sources += [package / "runs" / f"{name}.py" for name in ("corpus", "preparation", "user_tasks")]
         return _digests(sorted(sources))
 

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import fcntl
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,11 +11,11 @@ import msgspec
 from qurious import storage
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
-from qurious.runs.families import family
+from qurious.families import family
+from qurious.runs.format import FORMAT, read_description
 from qurious.runs.lease import Lease
-from qurious.runs.settings import Settings
+from qurious.settings import Settings
 
-FORMAT = 1
 _OURS = ("config.gin", "metrics.jsonl", "vocabulary", "checkpoint_", "inference_eval")
 
 
@@ -35,25 +34,12 @@ class RunDirectory:
     def __init__(self, location: str) -> None:
         self.path = storage.path(location)
         self._lease: Lease | None = None
-        if storage.is_remote(location):
-            import fsspec
-
-            # Other hosts and TensorStore write behind gcsfs's back, so a listing that it remembers would be stale.
-            fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
 
     def describe(self) -> Description | None:
-        file = self.path / "run.json"
-        if not file.exists():
-            return None
         try:
-            content = json.loads(file.read_bytes())
-            if content["format"] > FORMAT:
-                raise UserError(
-                    f"{self.path} has format {content['format']}, and this Qurious reads up to {FORMAT}; upgrade it"
-                )
-            return msgspec.convert(content, Description)
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{file} is damaged: {error}") from error
+            return msgspec.convert(read_description(self.path), Description | None)
+        except msgspec.ValidationError as error:
+            raise UserError(f"{self.path / 'run.json'} is damaged ({error}); restore it") from error
 
     def vocabulary(self, description: Description) -> Vocabulary:
         kind, folder = family(description.settings).vocabulary_type, self.path / "vocabulary"

@@ -10,27 +10,27 @@ import numpy as np
 import safetensors.numpy
 from jax.sharding import Mesh
 
-from qurious import storage
+from qurious import families, storage
 from qurious.data.subwords import Subwords
 from qurious.errors import UserError
 from qurious.models import huggingface
 from qurious.models.compute import Compute
 from qurious.models.config import TransformerConfig
-from qurious.runs import families, model_card
+from qurious.runs import model_card
 from qurious.runs.origins import EXPORTED_SETTINGS, Origin
 
 TYPICAL_LENGTH = 15  # transformers divides by n ** a, which is matched to our penalty's slope here
 
 
 def export(origin: Origin, folder: Path) -> None:
-    settings, config, vocabulary = origin.settings, origin.settings.transformer, origin.vocabulary
-    if config is None or not isinstance(vocabulary, Subwords):
-        raise UserError("transformers has no model like FIQG; copy the run directory, and open it with qurious.load")
+    family = families.family(origin.settings)
+    settings, config, vocabulary = family.settings, family.config, origin.vocabulary
+    if not isinstance(config, TransformerConfig) or not isinstance(vocabulary, Subwords):
+        raise UserError(f"transformers has no model like {family.name}; copy the run, and open it with qurious.load")
     if not config.t5 and (config.gated or config.heads * config.head_width != config.width):
         raise UserError("transformers' BERT has no gated layers, and its heads must add up to its width")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already holds files; choose a new or empty folder")
-    family = families.family(settings)
     model = family.model(Compute(mesh=Mesh(np.array(jax.local_devices()[:1]), ("data",))))
     weights, search = origin.weights(model, 0), settings.search
     tokens: dict[str, Any] = {
@@ -69,10 +69,7 @@ def export(origin: Origin, folder: Path) -> None:
         (scratch / "tokenizer.json").write_bytes(tokenizer)
         for name, content in described.items():
             storage.write(scratch / name, json.dumps(content, indent=2) + "\n")
-        storage.write(
-            scratch / "README.md",
-            model_card.write(settings, family.lengths, special["eos_token"], origin.step),
-        )
+        storage.write(scratch / "README.md", model_card.write(family, special["eos_token"], origin.step))
 
 
 def describe(config: TransformerConfig, pad: int) -> dict[str, Any]:

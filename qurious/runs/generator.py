@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from qurious import hosts, runtime
-from qurious.corpora.records import Record, checked
+from qurious import families, hosts, runtime
+from qurious.corpora.records import checked
 from qurious.data.formatting import Example
 from qurious.data.vocabulary import Vocabulary
 from qurious.decoding.engine import Engine
@@ -20,9 +20,10 @@ from qurious.decoding.options import Search
 from qurious.errors import UserError, unknown
 from qurious.models.compute import Compute
 from qurious.models.model import Weights
-from qurious.runs import families
 from qurious.runs.origins import Origin
-from qurious.runs.settings import Settings
+from qurious.settings import Settings
+from qurious.specs import SCHEMAS, spec
+from qurious.specs.base import Record
 
 Texts = list[tuple[str, float]]
 
@@ -92,14 +93,14 @@ class Generator:
         runtime.cache_compiled_programs()
         self.origin, self.settings = origin, origin.settings
         if task and task != self.settings.data.task:
-            if task not in families.SCHEMAS and not self.settings.data.modules:
-                raise unknown("task", task, families.SCHEMAS)
-            lengths = {} if task in families.SCHEMAS else self.settings.data.lengths
+            if task not in SCHEMAS and not self.settings.data.modules:
+                raise unknown("task", task, SCHEMAS)
+            lengths = {} if task in SCHEMAS else self.settings.data.lengths
             self.settings = self.settings.updated({"data": {"task": task, "lengths": lengths, "cache_epochs": 1}})
         if not self.settings.data.task:
             raise UserError(f"{origin.name} does not say which task it was trained for; name one with --task")
         self.task, self.step = self.settings.data.task, origin.step
-        self.schema = families.schema(self.task)
+        self.schema = spec(self.task).schema
         self.decoder = Decoder(self.settings, origin.vocabulary)
         self.tally: Counter[str] = Counter()  # inputs that were cut, and the like
 

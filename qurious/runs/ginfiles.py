@@ -13,7 +13,8 @@ from typing import IO, Any
 import gin
 
 from qurious.errors import UserError, unknown
-from qurious.runs.settings import BINDINGS, CONFIGURABLES, MACROS, Given, Settings
+from qurious.families import FAMILIES
+from qurious.settings import CONFIGURABLES, MACROS, Given, Settings, user_name
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "gin" if (_PACKAGE / "gin").is_dir() else _PACKAGE.parent / "gin"
@@ -27,6 +28,10 @@ _TEXT_MACROS = {
     "GLOVE",
 }
 _SEARCH_PATHS: list[Path] = []
+_KINDS = {name: family.config_type for name, family in FAMILIES.items()} | CONFIGURABLES
+_FIELDS = [(group, field.name) for group, kind in _KINDS.items() for field in dataclasses.fields(kind)]
+_PLACES = MACROS | {user_name(*place): place for place in _FIELDS}  # each gin name's group and field
+_CLASSES = dict.fromkeys(name.partition(".")[0] for name in _PLACES if "." in name)
 
 
 def binding(name: str, value: str) -> str:
@@ -64,7 +69,7 @@ def _register() -> dict[str, Any]:
         process_import(context, statement)
 
     gin.config.ParseContext.process_import = import_quietly
-    return {name: gin.external_configurable(lambda **values: values, name, "qurious") for name in CONFIGURABLES}
+    return {name: gin.external_configurable(lambda **values: values, name, "qurious") for name in _CLASSES}
 
 
 def parse(files: Sequence[str], bindings: Sequence[str], search_paths: Sequence[str] = ()) -> Given:
@@ -99,14 +104,14 @@ def parse(files: Sequence[str], bindings: Sequence[str], search_paths: Sequence[
             values |= {f"{name}.{field}": value for field, value in configurable().items()}
     except (ValueError, SyntaxError, OSError, ImportError, RecursionError, tokenize.TokenError) as error:
         if match := re.search(r"No configurable matching '(.+?)'", str(error)):
-            raise unknown("gin configurable", match[1], CONFIGURABLES) from error
+            raise unknown("gin configurable", match[1], _CLASSES) from error
         raise UserError(f"gin: {' '.join(str(error).split())[:500]}") from error
     given: Given = {}
     for name, value in values.items():
-        if name not in MACROS | BINDINGS:
+        if name not in _PLACES:
             twin = name.rpartition(".")[2].upper()
-            raise unknown("gin name", name, [twin] if twin in MACROS else MACROS | BINDINGS)
-        group, field = (MACROS | BINDINGS)[name]
+            raise unknown("gin name", name, [twin] if twin in MACROS else _PLACES)
+        group, field = _PLACES[name]
         given.setdefault(group, {})[field] = value
     if modules := sorted({statement.module for statement in gin.config._IMPORTS if "__gin__" not in statement.module}):
         given.setdefault("data", {})["modules"] = modules
@@ -115,7 +120,7 @@ def parse(files: Sequence[str], bindings: Sequence[str], search_paths: Sequence[
 
 def render(settings: Settings) -> str:
     """A gin file that sets everything, as it was resolved."""
-    tree = dataclasses.asdict(settings)
+    tree = settings.groups()
     lines = [f"import {module}" for module in settings.data.modules]
-    lines += [f"{name} = {tree[group][field]!r}" for name, (group, field) in (MACROS | BINDINGS).items() if tree[group]]
+    lines += [f"{name} = {tree[group][field]!r}" for name, (group, field) in _PLACES.items() if group in tree]
     return "\n".join(lines) + "\n"

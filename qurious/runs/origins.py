@@ -13,12 +13,13 @@ from qurious import hosts, storage
 from qurious.data.subwords import Subwords
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError
+from qurious.families.transformer import TransformerFamily
 from qurious.models import pretrained
 from qurious.models.model import Model, Weights, draw
 from qurious.runs.checkpoints import Checkpoints
 from qurious.runs.corpus import contents
 from qurious.runs.directory import Description, RunDirectory
-from qurious.runs.settings import Settings
+from qurious.settings import Settings
 
 EXPORTED_SETTINGS = "qurious.json"
 
@@ -84,7 +85,7 @@ def from_run(location: str) -> Origin | None:
 def from_huggingface(name: str, *, warm: bool = True) -> Origin:
     """Without `warm`, only the architecture and the vocabulary are taken."""
     source = pretrained.Pretrained(pretrained.fetch(name, weights=warm))
-    given: Mapping[str, Any] = {"transformer": source.architecture()}
+    given: Mapping[str, Any] = {TransformerFamily.name: source.architecture()}
     if (file := source.folder / EXPORTED_SETTINGS).exists():
         given = {**json.loads(file.read_bytes())["settings"], **given}
 
@@ -95,7 +96,7 @@ def from_huggingface(name: str, *, warm: bool = True) -> Origin:
         return contents(sorted(source.folder.glob("model*.safetensors")))
 
     try:
-        settings = Settings().updated(given)
+        settings = TransformerFamily(Settings().updated(given)).settings
     except UserError as error:
         raise UserError(f"{name} is not supported: {error}") from error
     return Origin(name if warm else "random weights", settings, Subwords.pretrained(source.folder), weights, identity)

@@ -11,13 +11,14 @@ from pathlib import Path
 from qurious import storage
 from qurious.console import progress, report, say
 from qurious.corpora import glove
-from qurious.corpora.records import SCHEMAS, SPLITS, Example
+from qurious.corpora.records import SPLITS, Example
 from qurious.data import cache, holdout
 from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError, unknown
+from qurious.families import Family
 from qurious.runs import user_tasks
 from qurious.runs.corpus import Corpus, FileCorpus, TfdsCorpus, contents, key
-from qurious.runs.families import Family
+from qurious.specs import SCHEMAS
 
 CHUNK = 512
 
@@ -99,9 +100,9 @@ def building(folder: Path) -> Iterator[Path | None]:
 
 
 def _learn(family: Family, corpus: Corpus) -> Vocabulary:
-    vectors = family.settings.fiqg and family.settings.start.glove
+    vectors = family.settings.start.glove
     source = [contents([glove.locate(vectors)[0]]), glove.locate(vectors)[1]] if vectors else None
-    folder = storage.cache_home() / "vocabularies" / key(corpus.fingerprint, family.recipe, source)
+    folder = storage.cache_home() / "vocabularies" / key(corpus.fingerprint, family.recipe(), source)
     with building(folder) as scratch:
         if scratch:
             say("Learning a vocabulary from the training split.")

@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qurious.console import say
-from qurious.corpora.records import SCHEMAS, Example, Record
+from qurious.corpora.records import Example
 from qurious.data import formatting
 from qurious.data.subwords import Subwords
 from qurious.errors import UserError
 from qurious.runs.corpus import Corpus, contents, key, stored_contents
-from qurious.runs.settings import Data
+from qurious.settings import Data
+from qurious.specs import SCHEMAS
+from qurious.specs.base import Record
 
 if TYPE_CHECKING:
     from qurious.tasks.user import Provider

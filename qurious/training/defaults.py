@@ -5,9 +5,9 @@ import math
 from qurious import runtime
 from qurious.data.sampler import Sampler
 from qurious.errors import unknown
-from qurious.evaluation.protocols import PROTOCOLS
-from qurious.runs.families import Family, spec
-from qurious.runs.settings import Job, Settings
+from qurious.families import Family
+from qurious.settings import Job, Settings
+from qurious.specs import SPECS
 
 LEAST_TOKENS = 2048  # in a step
 DEVICE_TOKENS = {"cpu": 2048, "gpu": 20480, "tpu": 8192}  # about what keeps one device busy
@@ -28,8 +28,8 @@ def fill(family: Family, sampler: Sampler) -> Settings:
     training, optimizer = settings.training, settings.optimizer
     passes = settings.job.epochs or family.epochs  # over the data, of which the cache may hold several draws
     steps = settings.job.steps or sampler.steps(passes / settings.data.cache_epochs)
-    metric = training.best_metric or ("loss" if spec(task).by_loss or task not in PROTOCOLS else PROTOCOLS[task].metric)
-    if task in PROTOCOLS and metric not in ("loss", *SCORE_KEYS):
+    metric = training.best_metric or (family.spec.metric if task in SPECS else "loss")
+    if task in SPECS and metric not in ("loss", *SCORE_KEYS):
         raise unknown("BEST_METRIC", metric, ("loss", *SCORE_KEYS))
     warmup = min(max(steps // 16, 1), 4000) if optimizer.warmup_steps is None else optimizer.warmup_steps
     return settings.updated(
@@ -41,7 +41,7 @@ def fill(family: Family, sampler: Sampler) -> Settings:
                 "best_metric": metric,
             },
             "optimizer": {
-                "learning_rate": optimizer.learning_rate or family.config.learning_rate,
+                "learning_rate": optimizer.learning_rate or family.learning_rate,
                 "warmup_steps": warmup,
             },
             "job": {"steps": steps},

@@ -6,7 +6,7 @@ from qurious import hosts, runtime
 from qurious.errors import UserError
 from qurious.runs.checkpoints import Checkpoints, Damaged, Progress
 from qurious.runs.directory import RunDirectory
-from qurious.runs.settings import Job
+from qurious.settings import Job
 from qurious.training.step import State
 
 LARGE_STATE_BYTES = 1 << 30

@@ -14,7 +14,7 @@ from qurious.models.model import Batch
 from qurious.runs import ginfiles, preparation
 from qurious.runs.checkpoints import Progress
 from qurious.runs.directory import RunDirectory
-from qurious.runs.settings import Given, Settings
+from qurious.settings import Given, Settings
 from qurious.training import defaults, optimizer, setup, sharding, step, stopping
 from qurious.training.feeding import Feeder, ahead
 from qurious.training.keeping import Keeper

@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Array, PyTree
 
 from qurious.models.model import Weights
-from qurious.runs.settings import Optimizer
+from qurious.settings import Optimizer
 
 
 def learning_rate(config: Optimizer, step: int, steps: int) -> float:

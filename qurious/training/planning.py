@@ -1,15 +1,14 @@
 """What a run would ask of a cluster, worked out from its settings alone: no data, weights or devices."""
 
-import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 from jax.sharding import AbstractMesh
 
+from qurious import families
 from qurious.models.compute import Compute
-from qurious.runs import families
-from qurious.runs.settings import Given
+from qurious.settings import Given
 from qurious.training import defaults, resolution, sharding
 
 DEVICE_BYTES = {"cpu": sharding.CPU_BYTES, "gpu": 60 << 30, "tpu": 30 << 30}  # what JAX takes of 80 GB and 32 GB
@@ -64,9 +63,8 @@ def plan(given: Given, devices: int, platform: str, memory: int | None) -> dict[
 
 def _family(given: Given) -> families.Family:
     """A pretrained model is asked only for its architecture, and a learnt vocabulary is as large as allowed."""
-    data = {"task": "firs" if "fiqg" in given else "community_qa"} | given.get("data", {})
-    settings, origin = resolution.fresh(given | {"data": data, "start": given.get("start", {}) | {"warm": False}})
-    if origin is None and settings.transformer:
-        learnt = dataclasses.replace(settings.transformer, vocabulary_size=settings.data.vocabulary_size)
-        settings = dataclasses.replace(settings, transformer=learnt)
-    return families.family(settings)
+    task = next((kind.default_task for name, kind in families.FAMILIES.items() if name in given), "community_qa")
+    data, start = {"task": task} | given.get("data", {}), given.get("start", {}) | {"warm": False}
+    settings, origin = resolution.fresh(given | {"data": data, "start": start})
+    learnt = {name: {"vocabulary_size": settings.data.vocabulary_size} for name in settings.models}
+    return families.family(settings if origin else settings.updated(learnt))

@@ -2,19 +2,16 @@
 
 import dataclasses
 
-import msgspec
-
 from qurious import storage
 from qurious.errors import UserError
 from qurious.runs import origins
 from qurious.runs.origins import Origin
-from qurious.runs.settings import Given, Settings, user_name
+from qurious.settings import Given, Settings, user_name
 
 # What may differ when a run resumes: none of it changes what a step computes.
 FREE_GROUPS = ("job", "hardware")
 FREE_FIELDS = (("data", "paths"), ("data", "cache"), ("data", "tfds_data_dir"), ("data", "modules"))
 PATHS = (("start", "checkpoint"), ("start", "pretrained"), ("start", "glove"))
-MODELS = ("transformer", "fiqg")
 
 
 def _absolute(settings: Settings) -> Settings:
@@ -37,10 +34,10 @@ def origin_of(settings: Settings) -> Origin | None:
 
 
 def _changes(old: Settings, new: Settings, given: Given) -> list[tuple[str, str, object, object]]:
-    before, after = msgspec.to_builtins(old), msgspec.to_builtins(new)
+    before, after = old.groups(), new.groups()
     fields = [(group, field) for group in given for field in given[group]]
-    values = [(group, field, (before[group] or {}).get(field), after[group][field]) for group, field in fields]
-    return [each for each in values if each[2] != each[3] or before[each[0]] is None]
+    values = [(group, field, before.get(group, {}).get(field), after[group][field]) for group, field in fields]
+    return [each for each in values if each[2] != each[3] or each[0] not in before]
 
 
 def fresh(given: Given) -> tuple[Settings, Origin | None]:
@@ -49,8 +46,8 @@ def fresh(given: Given) -> tuple[Settings, Origin | None]:
         raise UserError("no task is set; add a task file, such as --gin_file=tasks/squad.gin")
     if (origin := origin_of(settings)) is None:
         return settings, None
-    inherited = dataclasses.replace(settings, transformer=origin.settings.transformer, fiqg=origin.settings.fiqg)
-    models = {group: given[group] for group in MODELS if group in given}
+    inherited = dataclasses.replace(settings, models=origin.settings.models)
+    models = settings.models
     if not settings.start.checkpoint:
         return inherited.updated(models), origin
     for group, field, old, new in _changes(inherited, inherited.updated(models), models):

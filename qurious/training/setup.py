@@ -7,7 +7,7 @@ import math
 import jax
 import numpy as np
 
-from qurious import hosts, runtime
+from qurious import families, hosts, runtime
 from qurious.data.cache import Cache, Split
 from qurious.data.sampler import Sampler, subset
 from qurious.data.stream import Stream
@@ -15,11 +15,11 @@ from qurious.data.vocabulary import Vocabulary
 from qurious.errors import UserError, unknown
 from qurious.models.compute import Compute
 from qurious.models.model import Model, Weights
-from qurious.runs import families, ginfiles, preparation, sharing
+from qurious.runs import ginfiles, preparation, sharing
 from qurious.runs.checkpoints import Checkpoints
 from qurious.runs.directory import Description, RunDirectory
 from qurious.runs.origins import Origin, create_weights
-from qurious.runs.settings import Given, Settings
+from qurious.settings import Given, Settings
 from qurious.training import defaults, resolution, sharding
 
 
@@ -68,7 +68,8 @@ def inputs(given: Given, directory: RunDirectory | None = None) -> Inputs:
             f"the data has changed since {settings.job.model_dir} began. Restore it, or start a new run "
             "with this one as INITIAL_CHECKPOINT_PATH"
         )
-    return Inputs(settings.updated(family.fitted(vocabulary, learnt=learnt)), vocabulary, cache, origin)
+    fitted = families.family(settings.updated(family.fitted(vocabulary, learnt=learnt)))
+    return Inputs(fitted.settings, vocabulary, cache, origin)
 
 
 def sampler(settings: Settings, split: Split, indices: np.ndarray, rates: dict[int, float] | None = None) -> Sampler:

@@ -8,9 +8,9 @@ from jax.experimental import mesh_utils
 from jax.sharding import Mesh
 
 from qurious.errors import UserError, unknown
+from qurious.families import Family
 from qurious.models.compute import Compute
-from qurious.runs.families import Family
-from qurious.runs.settings import Hardware
+from qurious.settings import Hardware
 
 AXES = ("data", "fsdp", "tensor")
 RULES = {

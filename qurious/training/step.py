@@ -13,7 +13,7 @@ from qurious import runtime
 from qurious.models.dropout import fold
 from qurious.models.model import Batch, Model, Weights
 from qurious.runs.origins import abstract_weights
-from qurious.runs.settings import Settings
+from qurious.settings import Settings
 from qurious.training import optimizer
 
 State = dict[str, PyTree]  # `weights` and `optimizer`

@@ -9,6 +9,7 @@ import torch
 import transformers
 
 import qurious as library
+from qurious.families import family
 from qurious.models.pretrained import fetch
 from qurious.runs import model_card
 
@@ -27,7 +28,7 @@ def assert_transformers_agrees(generator, folder, records, length):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     peer, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, output_loading_info=True)
     assert not any(report.values())
-    texts = [model_card.input_text(generator.settings, record, tokenizer.eos_token) for record in records]
+    texts = [model_card.input_text(family(generator.settings), record, tokenizer.eos_token) for record in records]
     examples = generator.decoder.formatter.encode(records, generator.tally)
     assert tokenizer(texts).input_ids == [example["inputs"].tolist() for example in examples]
 
@@ -54,7 +55,7 @@ def test_a_model_from_nothing_goes_out_and_comes_back(qurious, demo, tuned, unse
     assert_transformers_agrees(library.load(tuned), folder, unseen, 24)
     assert "already holds files" in qurious("export", tuned, folder, fails=True).err
 
-    assert library.load(folder).settings.transformer.shared
+    assert family(library.load(folder).settings).config.shared
     data = ["--data", demo[0] / "sample/squad", "--no-meteor", "--json"]
     ours, exported = qurious("eval", tuned, folder, *data).lines
     assert exported["bleu4"] == ours["bleu4"]

@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qurious.corpora.reading import read_inputs
-from qurious.corpora.records import SCHEMAS, Schema, checked, fraction
+from qurious.corpora.records import checked, fraction
 from qurious.errors import UserError
+from qurious.specs import SCHEMAS
+from qurious.specs.base import Schema
 
 SQUAD = SCHEMAS["squad"]
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qurious.data.formatting import SubwordFormatter
-from qurious.data.specs import SPECS
 from qurious.data.subwords import Subwords
 from qurious.models.pretrained import fetch
+from qurious.specs import SPECS
 
 
 @functools.cache
@@ -18,7 +18,7 @@ def roberta():
 
 def formatted(record, inputs=64, labelled=False):
     tally = Counter()
-    formatter = SubwordFormatter(roberta(), SPECS["squad"], "question", {"inputs": inputs, "targets": 8}, labelled)
+    formatter = SubwordFormatter(roberta(), SPECS["squad"], {"inputs": inputs, "targets": 8}, labelled)
     return formatter.encode([record], tally)[0], +tally
 
 

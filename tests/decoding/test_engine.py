@@ -64,7 +64,8 @@ def slow_search(config, example, search):
             for tokens, score in ending
         ]
         live = [pair for pair in candidates if pair[0][-1] != END][: search.beams]
-        if done and search.beams == 1:
+        hope = live[0][1] / ((7 + step) / 6) ** search.length_penalty
+        if sum(score > hope or search.beams == 1 for _, score in done) >= search.n_best:
             break
     return sorted(done, key=lambda pair: -pair[1])[: search.n_best]
 

@@ -33,7 +33,8 @@ def test_fully_sharded_each_device_holds_an_eighth_as_planned(eight, qurious, sa
     for item in ("weights", "optimizer"):
         assert len(held[item]["devices"]) == 8
         assert all(1 / 8 <= own / held[item]["whole"] < 1.6 / 8 for own in held[item]["devices"])  # biases stay whole
-    size = json.loads((eight.folder / "fsdp" / "run.json").read_text())["settings"]["transformer"]["vocabulary_size"]
+    settings = json.loads((eight.folder / "fsdp" / "run.json").read_text())["settings"]
+    size = settings["models"]["Transformer"]["vocabulary_size"]
     settings = [f"--gin_file={sample}", "--gin.Hardware.fsdp=8", f"--gin.VOCABULARY_SIZE={size}"]
     (plan,) = qurious("plan", *settings, "--devices=8", "--json").lines
     assert plan["bytes_per_device"]["weights"] == held["weights"]["devices"][0]

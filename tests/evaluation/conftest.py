@@ -41,7 +41,7 @@ def make_run(tmp_path, write_lines):
             row, baseline = compare(
                 {
                     system: squad.score(list(map(function, records)), references, meteor=False)
-                    for system, function in [(name, predict), (squad.baseline_name, squad.baseline)]
+                    for system, function in [(name, predict), squad.baseline]
                 }
             )
             line = {"step": 100, "split": "validation", "predictions": "squad-000100.jsonl", **row}

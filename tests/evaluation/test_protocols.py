@@ -132,7 +132,7 @@ def test_pooling_scores_the_first_prediction_of_each_source():
     ],
 )
 def test_baselines(protocol, record, expected):
-    assert PROTOCOLS[protocol].baseline(record) == expected
+    assert PROTOCOLS[protocol].baseline.predict(record) == expected
 
 
 def test_questions_are_scored_without_the_heavy_libraries():
@@ -148,7 +148,7 @@ def test_questions_are_scored_without_the_heavy_libraries():
 @needs_meteor
 def test_the_firs_copy_baseline(real_data):
     entries = json.loads((real_data / "firs/test.json").read_text())
-    pairs = [(PROTOCOLS["firs"].baseline(one), pair["rewrite"]) for one in entries for pair in one["rfpairs"]]
+    pairs = [(PROTOCOLS["firs"].baseline.predict(one), pair["rewrite"]) for one in entries for pair in one["rfpairs"]]
     values = PROTOCOLS["firs"].score(*zip(*pairs, strict=True)).values
     on_the_authors_tokens = {"bleu1": 52.6, "bleu4": 41.5, "meteor": 34.3, "rougeL": 69.1}
     assert {key: values[key] for key in on_the_authors_tokens} == pytest.approx(on_the_authors_tokens, abs=0.5)

@@ -10,6 +10,7 @@ import transformers
 from jax.sharding import Mesh
 
 from qurious.data.layouts import Packed
+from qurious.families import family
 from qurious.models.compute import Compute
 from qurious.models.huggingface import locate
 from qurious.models.transformer import Transformer
@@ -49,7 +50,7 @@ def reference(name, weights, config):
 )
 def test_states_and_logits_match_transformers_packed_and_alone(name):
     origin = from_huggingface(name)
-    config, vocabulary = origin.settings.transformer, origin.vocabulary
+    config, vocabulary = family(origin.settings).config, origin.vocabulary
     model = Transformer(config, Compute(mesh=Mesh(np.array(jax.devices()[:1]), ("data",)), scan=True))
     weights = origin.weights(model, 0)
     peer, tokenizer = reference(name, weights, config), transformers.AutoTokenizer.from_pretrained(name)

@@ -10,7 +10,7 @@ from qurious.models.compute import Compute
 from qurious.models.config import TransformerConfig
 from qurious.models.model import draw
 from qurious.models.transformer import Transformer
-from qurious.runs.settings import Optimizer
+from qurious.settings import Optimizer
 from qurious.training import optimizer
 
 

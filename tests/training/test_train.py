@@ -10,8 +10,9 @@ from jax.sharding import Mesh
 from tensorboardX.proto.event_pb2 import Event
 
 import qurious as library
+from qurious import families
 from qurious.models.compute import Compute
-from qurious.runs import families, origins
+from qurious.runs import origins
 
 SIZES = ["width=16", "layers=2", "heads=2", "head_width=8", "mlp_width=32"]
 MODEL = ["--gin_file=models/tiny.gin", *(f"--gin.Transformer.{size}" for size in SIZES), "--gin.VOCABULARY_SIZE=400"]

@@ -63,7 +63,7 @@ def _timed(
     generate: Callable[[], list[str]], warm: Callable[[], object], run: Any, records: list[dict], repeats: int
 ) -> Result:
     from qurious.evaluation.protocols import PROTOCOLS
-    from qurious.runs.families import schema
+    from qurious.specs import SCHEMAS
 
     warm()
     rates = []
@@ -72,7 +72,7 @@ def _timed(
         texts = generate()
         rates.append(len(texts) / (time.perf_counter() - start))
     task = run.settings.data.task
-    scores = PROTOCOLS[task].score(texts, [record[schema(task).target] for record in records], meteor=False).values
+    scores = PROTOCOLS[task].score(texts, [record[SCHEMAS[task].target] for record in records], meteor=False).values
     quality = {"bleu4": scores["bleu4"], "words": sum(len(text.split()) for text in texts) / len(texts)}
     return {"rate": measuring.spread(rates)["median"], **measuring.spread(rates), **quality}
 

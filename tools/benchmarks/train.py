@@ -60,9 +60,9 @@ def qurious(argv: list[str], folder: str) -> Result:
     runtime.restart_with_huge_pages()  # as the entry point does
     measuring.command("train", *argv, f"--gin.MODEL_DIR={folder}")
     from qurious.data.cache import Cache
+    from qurious.families import family
     from qurious.models.compute import Compute
     from qurious.runs.directory import RunDirectory
-    from qurious.runs.families import family
 
     run = RunDirectory(folder).describe()
     assert run is not None

@@ -20,9 +20,10 @@ STEPS_SORTED_TOGETHER = 50
 def _model(settings: Any, pad: int) -> Any:
     import transformers
 
+    from qurious.families import family
     from qurious.runs.export import describe
 
-    config, training = settings.transformer, settings.training
+    config, training = family(settings).config, settings.training
     description = describe(config, pad)
     if config.t5:
         model = transformers.T5ForConditionalGeneration(

@@ -44,7 +44,7 @@ def predictions(run: Path, task: str, *flags: str) -> list[dict[str, Any]]:
 
 def score(task: str, lines: Sequence[dict[str, Any]], baseline: bool = False) -> Scores:
     protocol = PROTOCOLS[task]
-    texts = [protocol.baseline(line["inputs"]) if baseline else line["prediction"] for line in lines]
+    texts = [protocol.baseline.predict(line["inputs"]) if baseline else line["prediction"] for line in lines]
     return protocol.score(texts, [line["target"] for line in lines])
 
 

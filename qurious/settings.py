@@ -10,10 +10,11 @@ from msgspec import Meta
 
 from qurious.decoding.options import Search
 from qurious.errors import UserError
-from qurious.models.config import Count, FIQGConfig, TransformerConfig
+from qurious.models.config import Count
 
 Rate = Annotated[float, Meta(ge=0, lt=1)]
-Positive = Annotated[float, Meta(gt=0)]
+Positive = Annotated[float, Meta(gt=0, le=1e38)]  # finite in fp32
+Weight = Annotated[float, Meta(ge=0, le=1e38)]
 Natural = Annotated[int, Meta(ge=0, lt=2**31)]
 Given = dict[str, dict[str, Any]]  # what a user set, by group and field
 
@@ -28,7 +29,7 @@ class Data:
     lengths: dict[str, Annotated[int, Meta(ge=4, le=65536)]] = dataclasses.field(default_factory=dict)
     language: str | None = "en"
     columns: dict[str, str] | None = None
-    rates: dict[str, Annotated[float, Meta(ge=0)]] | None = None
+    rates: dict[str, Weight] | None = None
     fraction: Annotated[float, Meta(gt=0, le=1)] = 1.0
     cache_epochs: Count = 1
     vocabulary_size: Count = 32000  # the most that a vocabulary trained on the corpus may have
@@ -61,7 +62,7 @@ class Optimizer:
     warmup_steps: Natural | None = None
     schedule: Literal["trapezoid", "linear", "constant", "rsqrt"] = "trapezoid"
     decay_fraction: Annotated[float, Meta(gt=0, le=1)] = 0.3
-    weight_decay: Annotated[float, Meta(ge=0)] = 0.01
+    weight_decay: Weight = 0.01
     clip_norm: Positive | None = 1.0
     b1: Rate = 0.9
     b2: Rate = 0.999
@@ -103,20 +104,32 @@ class Settings:
     job: Job = Job()
     hardware: Hardware = Hardware()
     search: Search = dataclasses.field(default_factory=Search)
-    transformer: TransformerConfig | None = None
-    fiqg: FIQGConfig | None = None
+    models: Given = dataclasses.field(default_factory=dict)  # a run has one, whose family checks its fields
+
+    def groups(self) -> Given:
+        """Every field by its group. A model's group has its family's name."""
+        tree = dataclasses.asdict(self)
+        models = tree.pop("models")
+        return tree | models
 
     def updated(self, given: Mapping[str, Mapping[str, Any]]) -> "Settings":
         """A checked copy with some fields replaced."""
-        tree = msgspec.to_builtins(self)
-        for group, fields in given.items():
-            tree[group] = (tree[group] or {}) | dict(fields)
-        try:
-            return msgspec.convert(tree, Settings, strict=False)
-        except msgspec.ValidationError as error:
-            problem, group, field = re.split(r" - at (?:`key` in )?`\$\.(\w+)\.(\w+)", str(error))[:3]
-            name = user_name(group, field)
-            raise UserError(f"{name} cannot be {tree[group][field]!r}: {problem[0].lower()}{problem[1:]}") from None
+        tree, kinds = self.groups(), {field.name: field.type for field in dataclasses.fields(self)}
+        merged = {group: tree.get(group, {}) | dict(fields) for group, fields in given.items()}
+        own = {group: checked(merged.pop(group), kinds[group], group) for group in kinds if group in merged}
+        return dataclasses.replace(self, **own, models=self.models | merged)
+
+
+def checked(fields: Mapping[str, Any], kind: Any, group: str) -> Any:
+    """The dataclass `kind`, or an error that names the field as a gin file does."""
+    try:
+        return msgspec.convert(fields, kind, strict=False)
+    except UnicodeError as error:
+        raise UserError(f"a setting holds a broken character: {error}") from None
+    except msgspec.ValidationError as error:
+        problem, field = re.split(r" - at (?:`key` in )?`\$\.(\w+)", str(error))[:2]
+        name = user_name(group, field)
+        raise UserError(f"{name} cannot be {fields[field]!r}: {problem[0].lower()}{problem[1:]}") from None
 
 
 MACROS = {
@@ -157,22 +170,11 @@ MACROS = {
     "PATIENCE": ("job", "patience"),
     "PROFILE_STEP": ("job", "profile_step"),
 }
-# The fields that have no macro are gin bindings, such as `Optimizer.weight_decay`.
-CONFIGURABLES: dict[str, tuple[str, type]] = {
-    "Transformer": ("transformer", TransformerConfig),
-    "FIQG": ("fiqg", FIQGConfig),
-    "Optimizer": ("optimizer", Optimizer),
-    "Hardware": ("hardware", Hardware),
-    "Search": ("search", Search),
-}
-BINDINGS = {
-    f"{name}.{field.name}": (group, field.name)
-    for name, (group, kind) in CONFIGURABLES.items()
-    for field in dataclasses.fields(kind)
-    if (group, field.name) not in MACROS.values()
-}
+# Their fields that have no macro are gin bindings, such as `Optimizer.weight_decay`, and so are a model's.
+CONFIGURABLES = {"optimizer": Optimizer, "hardware": Hardware, "search": Search}
 
 
 def user_name(group: str, field: str) -> str:
     """What a gin file calls a field."""
-    return next((name for name, place in (MACROS | BINDINGS).items() if place == (group, field)), field)
+    binding = f"{CONFIGURABLES[group].__name__ if group in CONFIGURABLES else group}.{field}"
+    return next((name for name, place in MACROS.items() if place == (group, field)), binding)

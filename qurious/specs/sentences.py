@@ -1,11 +1,8 @@
-"""Trivial systems that copy from the record. A model has to beat its task's baseline."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Finds sentences by rule, for the baselines that copy one."""
 
 import regex
 
-Record = Mapping[str, Any]
+from qurious.specs.base import Baseline
 
 # A line break, or a stop before a capital that does not close an initial or a title.
 SENTENCE_BREAK = regex.compile(
@@ -25,12 +22,5 @@ def sentence_at(text: str, start: int, end: int) -> str:
     return text[first:].strip()
 
 
-def lead_sentence(field: str, record: Record) -> str:
-    return sentence_at(record[field].strip(), 0, 1)
-
-
-def answer_sentence(record: Record) -> str:
-    context, answer, start = record["context"], record["answer"], record.get("answer_start")
-    if start is None or not context.startswith(answer, start):
-        start = max(context.find(answer), 0)
-    return sentence_at(context, start, start + len(answer))
+def lead_sentence(field: str) -> Baseline:
+    return Baseline("lead sentence", lambda record: sentence_at(record[field].strip(), 0, 1))
