@@ -107,7 +107,7 @@ class Generator:
     @property
     def chunk(self) -> int:
         """Records in memory at once: enough to keep the slots full, few enough that a kill loses little."""
-        return (512 if jax.default_backend() == "cpu" else 8192) * jax.device_count()
+        return (1024 if jax.default_backend() == "cpu" else 8192) * jax.device_count()
 
     @functools.cached_property
     def replicas(self) -> list[Weights]:

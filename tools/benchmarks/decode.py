@@ -84,6 +84,8 @@ def export(location: str, folder: str) -> Result:
 
 def qurious(location: str, count: int, repeats: int) -> Result:
     """From records to texts through `qurious.load`. The peers are given their tokens ready made."""
+    import jax
+
     import qurious
 
     run, records, _ = _work(location, count)
@@ -92,7 +94,9 @@ def qurious(location: str, count: int, repeats: int) -> Result:
     def generate() -> list[str]:
         return generator.generate(records, beams=4)
 
-    return _timed(generate, generate, run, records, repeats) | measuring.device_memory()
+    # A CPU's pass is long, so it gets no first one, and pays for loading its compiled programs on the clock.
+    warm = generate if jax.default_backend() != "cpu" else lambda: generator.replicas
+    return _timed(generate, warm, run, records, repeats) | measuring.device_memory()
 
 
 def _by_length(examples: list[Any], size: int, generate: Callable[[list[list[int]]], list[str]]) -> list[str]:
@@ -118,7 +122,7 @@ def transformers(location: str, count: int, repeats: int, folder: str, batch: in
             model.generate(**padded, num_beams=4, early_stopping=True).tolist(), skip_special_tokens=True
         )
 
-    warming = examples if device == "cuda" else examples[:batch]
+    warming = examples if device == "cuda" else examples[:2]
     result = _timed(
         lambda: _by_length(examples, batch, generate),
         lambda: _by_length(warming, batch, generate),
@@ -137,14 +141,14 @@ def ctranslate2(location: str, count: int, repeats: int, folder: str, batch: int
 
     run, records, examples = _work(location, count)
     converted = ctranslate2.converters.TransformersConverter(folder).convert(f"{folder}/converted", force=True)
-    translator = ctranslate2.Translator(converted, "auto", compute_type=precision, intra_threads=os.cpu_count())
-    tokenizer: Any
-    tokenizer, settings = (
-        AutoTokenizer.from_pretrained(folder),
-        json.loads(Path(folder, "generation_config.json").read_text()),
-    )
+    # Its documentation advises a batch for each core, in place of all cores on one batch.
+    threads = {"inter_threads": os.cpu_count(), "intra_threads": 1}
+    translator = ctranslate2.Translator(converted, "auto", compute_type=precision, **threads)
+    tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+    settings = json.loads(Path(folder, "generation_config.json").read_text())
     options = {
         "beam_size": 4,
+        "max_batch_size": batch,  # it sorts by length itself
         "length_penalty": settings["length_penalty"],
         "max_decoding_length": settings["max_new_tokens"],
     }
@@ -153,10 +157,5 @@ def ctranslate2(location: str, count: int, repeats: int, folder: str, batch: int
         results = translator.translate_batch([tokenizer.convert_ids_to_tokens(ids) for ids in inputs], **options)
         return tokenizer.batch_decode([tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in results], True)
 
-    return _timed(
-        lambda: _by_length(examples, batch, generate),
-        lambda: _by_length(examples[:batch], batch, generate),
-        run,
-        records,
-        repeats,
-    )
+    inputs = [example["inputs"].tolist() for example in examples]
+    return _timed(lambda: generate(inputs), lambda: generate(inputs[:2]), run, records, repeats)

@@ -9,8 +9,6 @@ from benchmarks import measuring, train_peer
 from benchmarks.measuring import Result
 from qurious import runtime
 
-WARM_WINDOWS = 2
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
@@ -28,14 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Result:
     device = measuring.apart(measuring.device)
     cpu = device["platform"] == "cpu"
-    period, windows = (1, args.windows or 4) if cpu else (10, args.windows or 8)
+    period, warm, windows = (1, 1, args.windows or 4) if cpu else (10, 2, args.windows or 8)
     print(f"{device['device']}: {device['flops'] / 1e9:,.0f} GFLOP/s in {device['precision']} products", flush=True)
     settings = [
         f"DATA={args.data}" if args.data else f"CACHE={args.cache}",
         f"BATCH_SIZE={args.rows or (10 if cpu else 40)}",
         f"DROPOUT_RATE={0.0 if args.dropout == 'none' else 0.1}",
         f"ATTENTION_DROPOUT_RATE={0.1 if args.dropout == 'everywhere' else 0.0}",
-        f"TRAIN_STEPS={period * (windows + WARM_WINDOWS)}",
+        f"TRAIN_STEPS={period * (windows + warm)}",
         f"LOG_PERIOD={period}",
         "SAVE_PERIOD=1000",
         "VALIDATION_SIZE=0",
@@ -43,7 +41,8 @@ def run(args: argparse.Namespace) -> Result:
     ]
     with tempfile.TemporaryDirectory() as folder:
         files = [f"--gin_file=models/{args.model}.gin", f"--gin_file=tasks/{args.task}.gin"]
-        ours = measuring.apart(qurious, argv=[*files, *(f"--gin.{each}" for each in settings)], folder=folder)
+        argv = [*files, *(f"--gin.{each}" for each in settings)]
+        ours = measuring.apart(qurious, argv=argv, folder=folder, warm=warm)
         measuring.show("qurious", ours, "tokens/s")
         useful = ours["rate"] * ours["flops_per_token"]
         print(f"    {useful / 1e9:,.0f} useful GFLOP/s, {useful / device['flops']:.0%} of the product rate", flush=True)
@@ -55,7 +54,7 @@ def run(args: argparse.Namespace) -> Result:
     return (measuring.verdict(ours, peers) if peers else ours) | {"useful_flops": useful, "device": device}
 
 
-def qurious(argv: list[str], folder: str) -> Result:
+def qurious(argv: list[str], folder: str, warm: int) -> Result:
     """Runs `qurious train`, and reads the speed from the run's own log."""
     runtime.restart_with_huge_pages()  # as the entry point does
     measuring.command("train", *argv, f"--gin.MODEL_DIR={folder}")
@@ -67,7 +66,7 @@ def qurious(argv: list[str], folder: str) -> Result:
     run = RunDirectory(folder).describe()
     assert run is not None
     lines = [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
-    timed, lengths = lines[WARM_WINDOWS:], Cache(Path(run.cache)).splits["train"].lengths
+    timed, lengths = lines[warm:], Cache(Path(run.cache)).splits["train"].lengths
     tokens = sum(line["tokens"] for line in timed)
     return {
         "rate": tokens / sum(line["tokens"] / line["tokens_per_second"] for line in timed),

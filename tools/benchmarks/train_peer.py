@@ -112,7 +112,7 @@ def measure(folder: str, tokens: float, batches: int, mode: str) -> Result:
     ready = [
         _batch([split[i] for i in group], vocabulary.start, vocabulary.pad, 8 if gpu else 1, device) for group in groups
     ]
-    for batch in ready * 3 if gpu else [ready[0], ready[-1]]:
+    for batch in ready * 3 if gpu else ready[-1:] if mode == "eager" else [ready[0], ready[-1]]:
         step(batch)
     real = [int(batch["attention_mask"].sum() + (batch["labels"] >= 0).sum()) for batch in ready]
     windows = [range(len(ready))] * (batches // len(ready)) if gpu else [[index] for index in range(len(ready))]

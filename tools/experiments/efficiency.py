@@ -1,14 +1,15 @@
 """Does question pretraining help, and most with little data? Figure 4 of Narayan et al. (2020)"""
 
 import argparse
-import itertools
 import statistics
+from collections.abc import Iterable
+from pathlib import Path
 
 from experiments import stages
 from qurious.evaluation.comparison import intervals
-from qurious.evaluation.protocols import PROTOCOLS
 
-Curves = dict[str, list[tuple[float, float, float]]]  # for each arm and fraction: the score and its interval
+Point = tuple[float, float, float]  # the mean score, and the ends of its seeds' intervals
+ARMS = {"plain": "without pretraining", "questions": "with pretraining", "control": "without, equal compute"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,39 +22,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fractions", nargs="+", type=float, default=[0.01, 0.1, 0.5, 1.0])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--control", action="store_true", help="add no pretraining with as many steps in all, one seed")
-    parser.add_argument("--metric", default="rougeL")
+    parser.add_argument("--metric", default="rougeL", choices=("bleu1", "bleu4", "rouge1", "rouge2", "rougeL"))
+    parser.add_argument("--every", default="1", metavar="N", help="score every Nth example")
 
 
 def run(args: argparse.Namespace) -> str:
-    arms = ["without pretraining", "with pretraining", *["without, equal compute"] * args.control]
-    curves: Curves = {arm: [] for arm in arms}
-    for fraction, (number, arm) in itertools.product(args.fractions, enumerate(arms)):
-        results = []
-        for seed in range(1 if number == 2 else args.seeds):
-            common = [f"RANDOM_SEED={seed}", *args.set]
-            settings = [f"DATA={args.data}", f"TRAIN_FRACTION={fraction}", *common]
-            settings.append(f"TRAIN_STEPS={args.steps + args.pretraining_steps * (number == 2)}")
-            if number == 1:
-                forums = [f"DATA={args.forums}", f"TRAIN_STEPS={args.pretraining_steps}", *common]
-                parent = stages.train(args.out / f"pretrained-{seed}", [args.model, "tasks/community_qa.gin"], forums)
-                settings.append(f"INITIAL_CHECKPOINT_PATH={parent}")
-            folder = args.out / f"{args.task}-{('plain', 'questions', 'control')[number]}-{fraction}-{seed}"
-            stages.train(folder, [args.model, f"tasks/{args.task}.gin"], settings)
-            lines = stages.predictions(folder, args.task)
-            scores = PROTOCOLS[args.task].score(
-                [x["prediction"] for x in lines], [x["target"] for x in lines], meteor=False
-            )
-            results.append((scores.values[args.metric], *intervals(scores)[args.metric]))
-        values, lows, highs = zip(*results, strict=True)
-        curves[arm].append((statistics.mean(values), min(lows), max(highs)))
+    def start(seed: int) -> list[str]:
+        return [f"RANDOM_SEED={seed}", *args.set]
+
+    def pretrained(seed: int) -> Path:
+        settings = [f"DATA={args.forums}", f"TRAIN_STEPS={args.pretraining_steps}", *start(seed)]
+        return stages.train(args.out / f"pretrained-{seed}", [args.model, "tasks/community_qa.gin"], settings)
+
+    def tuned(arm: str, fraction: float, seed: int) -> Path:
+        steps = args.steps + args.pretraining_steps * (arm == "control")
+        settings = [f"DATA={args.data}", f"TRAIN_FRACTION={fraction}", f"TRAIN_STEPS={steps}", *start(seed)]
+        settings += [f"INITIAL_CHECKPOINT_PATH={pretrained(seed)}"] if arm == "questions" else []
+        folder = args.out / f"{args.task}-{arm}-{fraction}-{seed}"
+        return stages.train(folder, [args.model, f"tasks/{args.task}.gin"], settings)
+
+    def point(runs: Iterable[Path], baseline: bool = False) -> Point:
+        found = (stages.predictions(each, args.task, "--data", args.data, "--every", args.every) for each in runs)
+        scores = [stages.score(args.task, lines, baseline, meteor=False) for lines in found]
+        lows, highs = zip(*(intervals(each)[args.metric] for each in scores), strict=True)
+        return statistics.mean(each.values[args.metric] for each in scores), min(lows), max(highs)
+
+    seeds = {"plain": args.seeds, "questions": args.seeds} | ({"control": 1} if args.control else {})
+    curves = {
+        ARMS[arm]: [point(tuned(arm, fraction, seed) for seed in range(count)) for fraction in args.fractions]
+        for arm, count in seeds.items()
+    }
+    flat = {"the task's baseline": point([pretrained(0)], baseline=True)}
+    flat["pretraining alone (zero-shot)"] = point(map(pretrained, range(args.seeds)))
+    curves |= {name: [each] * len(args.fractions) for name, each in flat.items()}
     _plot(args, curves)
-    rows = [[arm, *("{:.1f} ({:.1f} to {:.1f})".format(*point) for point in points)] for arm, points in curves.items()]
-    return stages.markdown(
-        [f"{args.task}, {args.metric}", *(f"{100 * each:g}% of train" for each in args.fractions)], rows
-    )
+    rows = [[arm, *("{:.1f} ({:.1f} to {:.1f})".format(*each) for each in points)] for arm, points in curves.items()]
+    shares = (f"{100 * each:g}% of train" for each in args.fractions)
+    return stages.markdown([f"{args.task}, {args.metric}", *shares], rows)
 
 
-def _plot(args: argparse.Namespace, curves: Curves) -> None:
+def _plot(args: argparse.Namespace, curves: dict[str, list[Point]]) -> None:
     """A band spans the 95% bootstrap intervals of all seeds."""
     from matplotlib.figure import Figure
 

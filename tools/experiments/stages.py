@@ -42,10 +42,10 @@ def predictions(run: Path, task: str, *flags: str) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (run / "inference_eval" / files[key]).read_text().splitlines()]
 
 
-def score(task: str, lines: Sequence[dict[str, Any]], baseline: bool = False) -> Scores:
+def score(task: str, lines: Sequence[dict[str, Any]], baseline: bool = False, meteor: bool | None = None) -> Scores:
     protocol = PROTOCOLS[task]
     texts = [protocol.baseline.predict(line["inputs"]) if baseline else line["prediction"] for line in lines]
-    return protocol.score(texts, [line["target"] for line in lines])
+    return protocol.score(texts, [line["target"] for line in lines], meteor=meteor)
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -75,7 +75,9 @@ def run(args: argparse.Namespace) -> str:
         if row.tuned:
             tuning = [f"DATA={args.data}", *start, *settings]
             folder = stages.train(Path(f"{folder}-{args.task}"), [*files, f"tasks/{args.task}.gin"], tuning)
-        values = stages.score(args.task, stages.predictions(folder, args.task, "--data", args.data)).values
+        values = stages.score(
+            args.task, stages.predictions(folder, args.task, "--data", args.data), meteor=False
+        ).values
         table.append(
             [name, " / ".join(f"{values[key]:.2f}" for key in KEYS[args.task]), " / ".join(map(str, published[name]))]
         )
