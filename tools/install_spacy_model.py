@@ -20,14 +20,7 @@ def from_conda_forge() -> None:
     # Beside its destination, so that the last step is a rename and a kill leaves no half of a model.
     with tempfile.TemporaryDirectory(dir=site_packages, prefix=".") as scratch:
         prefix = Path(scratch) / "environment"
-        options = [
-            "--yes",
-            "--quiet",
-            "--no-deps",
-            "--always-copy",
-            "--override-channels",
-            "--channel=conda-forge",
-        ]
+        options = ["--yes", "--quiet", "--no-deps", "--always-copy", "--override-channels", "--channel=conda-forge"]
         subprocess.run(["micromamba", "create", *options, "--prefix", prefix, CONDA_PACKAGE], check=True)
         [metadata] = prefix.rglob(f"{MODEL}-*-info")
         for folder in (metadata, metadata.with_name(MODEL)):

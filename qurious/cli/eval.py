@@ -19,10 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--module", metavar="FILE", action="append", default=[], help="registers a seqio task; default: the run's own"
     )
     parser.add_argument(
-        "--split",
-        type=flags.split,
-        choices=(*SPLITS, "heldout"),
-        help="default: test, or validation if there is none",
+        "--split", type=flags.split, choices=(*SPLITS, "heldout"), help="default: test, or validation if there is none"
     )
     parser.add_argument("--every", type=flags.positive, default=1, metavar="N", help="score every Nth example")
     parser.add_argument("--pooled", action="store_true", help="pool the references of examples with the same passage")

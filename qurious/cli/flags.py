@@ -38,10 +38,7 @@ def given(args: argparse.Namespace) -> "Given":
     from qurious.runs import ginfiles
 
     overrides = [*args.gin, *([f"TFDS_DATA_DIR={args.tfds_data_dir}"] if args.tfds_data_dir else [])]
-    bindings = [
-        *args.gin_bindings,
-        *(ginfiles.binding(*override.partition("=")[::2]) for override in overrides),
-    ]
+    bindings = [*args.gin_bindings, *(ginfiles.binding(*override.partition("=")[::2]) for override in overrides)]
     return ginfiles.parse(
         args.gin_file, bindings, [path for paths in args.gin_search_paths for path in paths.split(",")]
     )

@@ -63,13 +63,7 @@ def run(args: argparse.Namespace) -> None:
     show = _for_a_reader if record and sys.stdout.isatty() else lambda line: print(as_json(line))
     looking_up = [args.entities, args.lookup, args.lookup_url, args.min_similarity]
     batch.infer(
-        generator,
-        records,
-        source,
-        args.out or show,
-        flags.search(args),
-        lookup.describer_from(args),
-        looking_up,
+        generator, records, source, args.out or show, flags.search(args), lookup.describer_from(args), looking_up
     )
 
 

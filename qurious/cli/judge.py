@@ -35,12 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     score = flags.add_action(actions, "score", "Score judgements from -1 to 1, with ANOVA and Tukey's HSD")
     add = score.add_argument
-    add(
-        "files",
-        nargs="+",
-        metavar="FILE",
-        help="a table of item, system_a, system_b, best, worker, criterion",
-    )
+    add("files", nargs="+", metavar="FILE", help="a table of item, system_a, system_b, best, worker, criterion")
     add("--key", metavar="FILE", help="the study's key.json (default: the one beside the judgements)")
     flags.add_columns(score)
     add("--json", action="store_true", help="print one JSON object")

@@ -13,12 +13,7 @@ from qurious.specs import SCHEMAS
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help=f"one of {', '.join(SCHEMAS)}")
     parser.add_argument("paths", metavar="PATH", nargs="+", help="a file, a folder or a glob")
-    parser.add_argument(
-        "--split",
-        type=flags.split,
-        choices=SPLITS,
-        help="print this split alone (default: all)",
-    )
+    parser.add_argument("--split", type=flags.split, choices=SPLITS, help="print this split alone (default: all)")
     parser.add_argument(
         "--language", default="en", help="for community_qa, the language code to keep, or 'any' (default: en)"
     )

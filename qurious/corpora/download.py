@@ -15,13 +15,7 @@ from qurious.errors import UserError
 TIMEOUT_SECONDS = 60
 RETRY_WAITS = (0, 1, 5, 20)
 _PASSING_STATUSES = (408, 416, 429, 500, 502, 503, 504)
-_NETWORK_ERRORS = (
-    urllib.error.URLError,
-    http.client.HTTPException,
-    ssl.SSLError,
-    ConnectionError,
-    TimeoutError,
-)
+_NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ssl.SSLError, ConnectionError, TimeoutError)
 
 
 def fetch(url: str, destination: Path) -> None:

@@ -18,12 +18,7 @@ from qurious.specs.base import Record, Schema
 
 
 def read(
-    task: str,
-    data: Data,
-    *,
-    language: str | None = "en",
-    columns: Mapping[str, str] | None = None,
-    tally: Counter[str],
+    task: str, data: Data, *, language: str | None = "en", columns: Mapping[str, str] | None = None, tally: Counter[str]
 ) -> Iterator[Example]:
     """One streaming pass over every split, in a fixed order. `tally` counts what is dropped, by reason.
 

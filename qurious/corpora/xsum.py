@@ -44,8 +44,4 @@ def article(path: Path) -> Row:
     if summary is None or "RESTBODY" not in sections:
         raise UserError(f"{path}: needs the sections [SN]FIRST-SENTENCE[SN] and [SN]RESTBODY[SN]")
     identity = path.name.partition(".")[0]
-    return str(path), {
-        "id": identity,
-        "document": "\n".join(sections["RESTBODY"]),
-        "summary": " ".join(summary),
-    }
+    return str(path), {"id": identity, "document": "\n".join(sections["RESTBODY"]), "summary": " ".join(summary)}

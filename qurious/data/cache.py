@@ -115,18 +115,9 @@ def write(folder: Path, chunks: Iterable[Sequence[Entry]], description: dict[str
                     append(f"{split}/{name}.tokens", np.concatenate(arrays).astype("<i4", copy=False).tobytes())
                 append(f"{split}/digests", b"".join(input_digest(entry.example) for entry in entries))
                 if split != "train":
-                    append(
-                        f"{split}/records.jsonl",
-                        msgspec.json.Encoder().encode_lines([e.record for e in entries]),
-                    )
+                    append(f"{split}/records.jsonl", msgspec.json.Encoder().encode_lines([e.record for e in entries]))
         sums = {name: (file.tell(), digest.hexdigest()) for name, (file, digest) in files.items()}
-    manifest = {
-        "format": FORMAT,
-        "splits": counts,
-        "features": features,
-        "sources": list(sources),
-        "files": sums,
-    }
+    manifest = {"format": FORMAT, "splits": counts, "features": features, "sources": list(sources), "files": sums}
     notes = {"tally": +tally, "overlap": _overlap(folder, counts)}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "manifest.json").write_text(json.dumps(description | manifest | notes, indent=1))

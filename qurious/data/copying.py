@@ -15,10 +15,7 @@ from qurious.data.words import END, UNKNOWN, Words
 from qurious.specs.base import Record
 
 SOURCES = ("question", "fact")
-FEATURES = (
-    *(f"{source}{kind}" for source in SOURCES for kind in ("", "_pos", "_mark", "_clue", "_copy")),
-    "targets",
-)
+FEATURES = (*(f"{source}{kind}" for source in SOURCES for kind in ("", "_pos", "_mark", "_clue", "_copy")), "targets")
 CLUES = 6  # lower case, capitalised or with a digit; times whether the other text has the word
 
 _POS_IDS = {tag: index for index, tag in enumerate(POS_TAGS)}
@@ -46,10 +43,7 @@ class CopyFormatter:
         texts = [tokens[: self.lengths[source]] for source, tokens in zip(SOURCES, texts, strict=True)]
         words = dict.fromkeys(token.word for tokens in texts for token in tokens)
         extra = dict(
-            zip(
-                (word for word in words if known.get(word, generated) >= generated),
-                itertools.count(generated),
-            )
+            zip((word for word in words if known.get(word, generated) >= generated), itertools.count(generated))
         )
 
         def output_id(word: str) -> int:

@@ -72,10 +72,7 @@ class Packed:
 
     def for_decoding(self, examples: Sequence[Example], count: int, length: int, tokens: int) -> Arrays:
         inputs = _Flat([example["inputs"] for example in examples])
-        places = {
-            "example_start": _padded(inputs.starts, count),
-            "example_length": _padded(inputs.lengths, count),
-        }
+        places = {"example_start": _padded(inputs.starts, count), "example_length": _padded(inputs.lengths, count)}
         return self._encoder(inputs, 0, tokens) | places
 
     def _encoder(self, inputs: _Flat, first: int, size: int) -> Arrays:

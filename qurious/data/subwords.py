@@ -50,11 +50,9 @@ class Subwords(Vocabulary):
             self._detokenize = tokenizer.decode
         else:
             pieces = sentencepiece.SentencePieceProcessor(model_proto=files["spiece.model"])
-            self.size, self._tokenize, self._detokenize = (
-                pieces.get_piece_size(),
-                pieces.encode,
-                pieces.decode,
-            )
+            self.size = pieces.get_piece_size()
+            self._tokenize = pieces.encode
+            self._detokenize = pieces.decode
             marks = (index for index in range(self.size) if pieces.is_control(index) or pieces.is_unknown(index))
             special = {pieces.id_to_piece(index): index for index in marks}
 

@@ -72,10 +72,8 @@ class Engine:
     def _most_slots(self, weights: Weights, device: jax.Device, longest: int) -> int:
         slots = max(ROWS[device.platform] // max(self.options.width, 4), 1)
         if memory := device.memory_stats():
-            one, batch = (
-                schedule.Shape(1, longest, 1, longest),
-                self.layout.for_decoding([], 1, longest, longest),
-            )
+            one = schedule.Shape(1, longest, 1, longest)
+            batch = self.layout.for_decoding([], 1, longest, longest)
             leaves = jax.tree.leaves(self._empty.eval_shape(weights, batch, shape=one))
             each = sum(math.prod(x.shape) * x.dtype.itemsize for x in leaves)
             slots = min(slots, max((memory["bytes_limit"] - memory["bytes_in_use"]) // (3 * each), 1))
@@ -99,10 +97,8 @@ class Engine:
         while queue or (tenants >= 0).any():
             while queue and len(queue[-1]) <= (tenants < 0).sum():
                 group = queue.pop()
-                places, identity = (
-                    np.full(shape.group, shape.slots, np.int32),
-                    np.zeros(shape.group, np.int32),
-                )
+                places = np.full(shape.group, shape.slots, np.int32)
+                identity = np.zeros(shape.group, np.int32)
                 places[: len(group)] = np.flatnonzero(tenants < 0)[: len(group)]
                 identity[: len(group)] = [identities[index] % 2**31 for index in group]
                 tenants[places[: len(group)]] = group
@@ -128,13 +124,7 @@ class Engine:
         return Slots(memory, state, self._begin(jnp.full(shape.slots, -1, jnp.int32)))
 
     def _admit_group(
-        self,
-        weights: Weights,
-        slots: Slots,
-        batch: Batch,
-        places: Array,
-        identity: Array,
-        shape: schedule.Shape,
+        self, weights: Weights, slots: Slots, batch: Batch, places: Array, identity: Array, shape: schedule.Shape
     ) -> Slots:
         arriving = self._encode(weights, batch, shape.length), self._begin(identity)
         memory, hypotheses = jax.tree.map(

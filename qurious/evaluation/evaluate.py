@@ -112,10 +112,8 @@ def _predict(generator: Generator, chosen: Selection, examples: list[Example], s
 
 def _keep(folder: storage.AnyPath, row: dict[str, Any], records: list[Record], target: str, texts: list[str]) -> None:
     """Writes T5X's two files. Another split, data or search gets a file of its own; a repeat replaces itself."""
-    log, identity = (
-        folder / f"{row['task']}-metrics.jsonl",
-        key(row["step"], row["split"], records, row["search"], row["signature"]),
-    )
+    log = folder / f"{row['task']}-metrics.jsonl"
+    identity = key(row["step"], row["split"], records, row["search"], row["signature"])
     earlier = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
     earlier = [line for line in earlier if line.get("identity") != identity]
     stem, taken = f"{row['task']}-{row['step']:06}", {line.get("predictions") for line in earlier}

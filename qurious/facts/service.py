@@ -31,11 +31,7 @@ class Service:
             try:
                 # No redirects: they would carry the key to another host.
                 response = self.session.get(
-                    self.url,
-                    params=parameters,
-                    headers=self._headers(),
-                    timeout=TIMEOUT_SECONDS,
-                    allow_redirects=False,
+                    self.url, params=parameters, headers=self._headers(), timeout=TIMEOUT_SECONDS, allow_redirects=False
                 )
             except ValueError as error:
                 raise self.failure(f"cannot be asked ({type(error).__name__})") from None

@@ -39,11 +39,7 @@ def infer(
         if not isinstance(destination, Path):
             return 0
         settings = key(
-            generator.origin.identity(),
-            generator.task,
-            dataclasses.asdict(search),
-            "n_best" in options,
-            lookup,
+            generator.origin.identity(), generator.task, dataclasses.asdict(search), "n_best" in options, lookup
         )
         output = Output(destination, settings, schema.optional)
         return output.skip_done(records)

@@ -35,18 +35,10 @@ class Output:
 
     def __init__(self, path: Path, settings: str, optional: Sequence[str]) -> None:
         self.path, self.optional = path, optional
-        self.partial, self.note = (
-            path.with_name(f"{path.name}.partial"),
-            path.with_name(f".{path.name}.progress"),
-        )
+        self.partial = path.with_name(f"{path.name}.partial")
+        self.note = path.with_name(f".{path.name}.progress")
         self.inputs = hashlib.sha256()
-        fresh = {
-            "settings": settings,
-            "records": 0,
-            "bytes": 0,
-            "inputs": self.inputs.hexdigest(),
-            "columns": [],
-        }
+        fresh = {"settings": settings, "records": 0, "bytes": 0, "inputs": self.inputs.hexdigest(), "columns": []}
         self.existing = next((file for file in (self.path, self.partial) if file.exists()), None)
         self.state: dict[str, Any] = fresh
         if self.existing:

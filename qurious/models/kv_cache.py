@@ -34,13 +34,7 @@ class Step:
     """Serves the layers in order, and collects their new caches."""
 
     def __init__(
-        self,
-        compute: Compute,
-        scale: float,
-        state: PyTree,
-        parents: Array,
-        positions: Array,
-        bias: Array | None,
+        self, compute: Compute, scale: float, state: PyTree, parents: Array, positions: Array, bias: Array | None
     ) -> None:
         self.compute, self.scale = compute, scale
         self.old, self.new = iter(state["layers"]), []  # type: ignore[var-annotated]
@@ -75,11 +69,7 @@ class Step:
     def _attend(self, q: Array, source: KeysAndValues, mask: Array) -> Array:
         exact = "highest" if self.compute.precision == "float32" else None
         scores = jnp.einsum(
-            "ehbw,ehkw->ehbk",
-            self._by_example(q),
-            source[0],
-            precision=exact,
-            preferred_element_type=jnp.float32,
+            "ehbw,ehkw->ehbk", self._by_example(q), source[0], precision=exact, preferred_element_type=jnp.float32
         )
         weights = jax.nn.softmax(scores * self.scale + mask).astype(q.dtype)
         return jnp.einsum("ehbk,ehkw->ehbw", weights, source[1], precision=exact).swapaxes(1, 2).reshape(q.shape)

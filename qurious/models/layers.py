@@ -26,12 +26,7 @@ def activate(name: str, x: Array) -> Array:
 
 class Dense(nnx.Module):
     def __init__(
-        self,
-        compute: Compute,
-        shape: tuple[int, int],
-        axes: tuple[str | None, str | None],
-        std: float,
-        bias: bool,
+        self, compute: Compute, shape: tuple[int, int], axes: tuple[str | None, str | None], std: float, bias: bool
     ) -> None:
         self.compute, self.output_axis = compute, axes[1]
         self.kernel = weight(shape, axes, std=std)

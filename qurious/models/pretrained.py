@@ -14,14 +14,7 @@ from qurious.errors import UserError
 from qurious.models import huggingface
 from qurious.models.config import TransformerConfig
 
-_DESCRIPTION = [
-    "config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "spiece.model",
-    "vocab.*",
-    "merges.txt",
-]
+_DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "spiece.model", "vocab.*", "merges.txt"]
 
 
 def fetch(name: str, *, weights: bool) -> Path:

@@ -47,10 +47,7 @@ def export(origin: Origin, folder: Path) -> None:
     if search.beams > 1:
         generation["length_penalty"] = round(search.length_penalty * TYPICAL_LENGTH / (5 + TYPICAL_LENGTH), 3)
     tokenizer, special = vocabulary.for_transformers()
-    ours = {
-        "data": {"task": settings.data.task, "lengths": family.lengths},
-        "search": msgspec.to_builtins(search),
-    }
+    ours = {"data": {"task": settings.data.task, "lengths": family.lengths}, "search": msgspec.to_builtins(search)}
     described: dict[str, Any] = {
         "config.json": describe(config, vocabulary.pad) | tokens,
         "generation_config.json": generation,

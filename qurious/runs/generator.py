@@ -33,11 +33,9 @@ class Decoder:
 
     def __init__(self, settings: Settings, vocabulary: Vocabulary, precision: str | None = None) -> None:
         self.settings, self.vocabulary, family = settings, vocabulary, families.family(settings)
-        self.formatter, self.layout, self.lengths = (
-            family.formatter(vocabulary),
-            family.layout(vocabulary),
-            family.lengths,
-        )
+        self.formatter = family.formatter(vocabulary)
+        self.layout = family.layout(vocabulary)
+        self.lengths = family.lengths
         self.model = family.model(Compute(precision or runtime.best_precision(), jax.default_backend()))
         self._engine = functools.cache(lambda search: Engine(self.model, self.layout, search, vocabulary))
 

@@ -18,15 +18,7 @@ from qurious.settings import CONFIGURABLES, MACROS, Given, Settings, user_name
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "gin" if (_PACKAGE / "gin").is_dir() else _PACKAGE.parent / "gin"
-_TEXT_MACROS = {
-    "MODEL_DIR",
-    "DATA",
-    "CACHE",
-    "TFDS_DATA_DIR",
-    "INITIAL_CHECKPOINT_PATH",
-    "PRETRAINED",
-    "GLOVE",
-}
+_TEXT_MACROS = {"MODEL_DIR", "DATA", "CACHE", "TFDS_DATA_DIR", "INITIAL_CHECKPOINT_PATH", "PRETRAINED", "GLOVE"}
 _SEARCH_PATHS: list[Path] = []
 _KINDS = {name: family.config_type for name, family in FAMILIES.items()} | CONFIGURABLES
 _FIELDS = [(group, field.name) for group, kind in _KINDS.items() for field in dataclasses.fields(kind)]

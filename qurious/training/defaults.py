@@ -40,10 +40,7 @@ def fill(family: Family, sampler: Sampler) -> Settings:
                 "precision": training.precision or runtime.best_precision(),
                 "best_metric": metric,
             },
-            "optimizer": {
-                "learning_rate": optimizer.learning_rate or family.learning_rate,
-                "warmup_steps": warmup,
-            },
+            "optimizer": {"learning_rate": optimizer.learning_rate or family.learning_rate, "warmup_steps": warmup},
             "job": {"steps": steps},
         }
     )

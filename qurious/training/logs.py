@@ -34,10 +34,8 @@ class Meter:
         self.examples += len(lengths["targets"])
         if outcome.finite:
             targets = int(lengths["targets"].sum())
-            self.loss, self.norm = (
-                self.loss + float(outcome.loss) * targets,
-                self.norm + float(outcome.grad_norm),
-            )
+            self.loss += float(outcome.loss) * targets
+            self.norm += float(outcome.grad_norm)
             self.targets, self.steps = self.targets + targets, self.steps + 1
 
     @contextlib.contextmanager

@@ -13,13 +13,7 @@ from qurious.models.compute import Compute
 from qurious.settings import Hardware
 
 AXES = ("data", "fsdp", "tensor")
-RULES = {
-    "batch": ("data", "fsdp"),
-    "embed": ("fsdp",),
-    "heads": ("tensor",),
-    "mlp": ("tensor",),
-    "vocab": ("tensor",),
-}
+RULES = {"batch": ("data", "fsdp"), "embed": ("fsdp",), "heads": ("tensor",), "mlp": ("tensor",), "vocab": ("tensor",)}
 STATE_BYTES = 16  # for each parameter: the weight, its gradient and Adam's two moments
 CPU_BYTES = 6 << 30  # a CPU reports no limit; this much leaves room on a laptop
 

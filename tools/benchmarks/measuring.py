@@ -68,10 +68,8 @@ def device() -> Result:
     from qurious import runtime
     from qurious.models.compute import Compute
 
-    compute, size = (
-        Compute(runtime.best_precision(), jax.default_backend()),
-        2048 if jax.default_backend() == "cpu" else 8192,
-    )
+    compute = Compute(runtime.best_precision(), jax.default_backend())
+    size = 2048 if jax.default_backend() == "cpu" else 8192
     x = jax.random.normal(jax.random.key(0), (size, size), compute.precision)
     product, seconds = jax.jit(lambda x: compute.einsum("ij,jk->ik", x, x, compute.dtype)), []
     for _ in range(8):

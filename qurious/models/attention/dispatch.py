@@ -38,12 +38,7 @@ def attend(
 
 @functools.partial(jax.jit, static_argnums=(0, 1))  # traced once, however many layers call it
 def _on_one_shard(
-    name: str,
-    options: Options,
-    projections: tuple[Array, ...],
-    bias: Array | None,
-    spans: Spans,
-    seeds: Seeds,
+    name: str, options: Options, projections: tuple[Array, ...], bias: Array | None, spans: Spans, seeds: Seeds
 ) -> Array:
     backend = importlib.import_module(f"qurious.models.attention.{name}")
 
