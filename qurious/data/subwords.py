@@ -71,8 +71,15 @@ class Subwords(Vocabulary):
     @classmethod
     def pretrained(cls, folder: Path) -> Self:
         """The vocabulary of a Hugging Face model folder, in its current or its older files."""
-        if any((folder / name).exists() for name in cls.FILES):
-            return cls.load(folder)
+        try:
+            return cls.load(folder) if cls.read(folder) else cls._from_older_files(folder)
+        except UserError:
+            raise
+        except Exception as error:  # `tokenizers` raises it bare
+            raise UserError(f"{folder}: its vocabulary cannot be read ({error!r:.200}); fetch it again") from error
+
+    @classmethod
+    def _from_older_files(cls, folder: Path) -> Self:
         if (folder / "vocab.txt").exists():
             options = folder / "tokenizer_config.json"
             lowercase = json.loads(options.read_bytes()).get("do_lower_case", True) if options.exists() else True

@@ -12,6 +12,7 @@ from qurious.data.formatting import Example
 from qurious.decoding.options import Search
 from qurious.errors import UserError
 from qurious.evaluation import meteor, selection
+from qurious.evaluation.outputs import json_rows
 from qurious.evaluation.scoring import Scorer
 from qurious.evaluation.selection import Selection
 from qurious.runs import origins, preparation
@@ -114,7 +115,7 @@ def _keep(folder: storage.AnyPath, row: dict[str, Any], records: list[Record], t
     """Writes T5X's two files. Another split, data or search gets a file of its own; a repeat replaces itself."""
     log = folder / f"{row['task']}-metrics.jsonl"
     identity = key(row["step"], row["split"], records, row["search"], row["signature"])
-    earlier = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
+    earlier = [line for _, line in json_rows(log)] if log.exists() else []
     earlier = [line for line in earlier if line.get("identity") != identity]
     stem, taken = f"{row['task']}-{row['step']:06}", {line.get("predictions") for line in earlier}
     endings = itertools.chain(["", f"-{row['split']}"], (f"-{row['split']}-{n}" for n in itertools.count(2)))

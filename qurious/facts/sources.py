@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from qurious import storage
 from qurious.console import say
 from qurious.corpora import tables
 from qurious.corpora.records import Unusable, checked
@@ -15,7 +16,6 @@ from qurious.errors import UserError
 from qurious.facts.entity_types import defining_noun
 from qurious.facts.words import name_key
 from qurious.specs.base import Schema
-from qurious.storage import atomic, cache_home
 
 if TYPE_CHECKING:
     from qurious.facts.service import Service
@@ -119,15 +119,14 @@ def online(provider: str, *, url: str | None = None, contact: str = "") -> Sourc
 
     def source(name: str) -> list[Result]:
         digest = hashlib.sha256(json.dumps([service.url, name]).encode()).hexdigest()
-        path = cache_home() / "replies" / provider / digest[:2] / f"{digest}.json"
+        path = storage.cache_home() / "replies" / provider / digest[:2] / f"{digest}.json"
         if path.exists():
             return [Result(*fields) for fields in json.loads(path.read_bytes())]
         try:
             results = search(service, name)
         except (KeyError, TypeError, AttributeError):
             raise service.failure(f"did not answer for {name!r} as {provider} does") from None
-        with atomic(path) as scratch:
-            scratch.write_text(json.dumps(results))
+        storage.write(path, json.dumps(results))
         return results
 
     return source

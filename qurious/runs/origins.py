@@ -1,12 +1,12 @@
 """Where weights come from: a run directory, one of its checkpoints, or a Hugging Face model."""
 
 import dataclasses
-import json
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import jax
+import msgspec
 import numpy as np
 
 from qurious import hosts, storage
@@ -22,6 +22,11 @@ from qurious.runs.directory import Description, RunDirectory
 from qurious.settings import Settings
 
 EXPORTED_SETTINGS = "qurious.json"
+
+
+class _Exported(msgspec.Struct):
+    format: Literal[1]
+    settings: dict[Literal["data", "search"], dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +92,10 @@ def from_huggingface(name: str, *, warm: bool = True) -> Origin:
     source = pretrained.Pretrained(pretrained.fetch(name, weights=warm))
     given: Mapping[str, Any] = {TransformerFamily.name: source.architecture()}
     if (file := source.folder / EXPORTED_SETTINGS).exists():
-        given = {**json.loads(file.read_bytes())["settings"], **given}
+        try:
+            given = {**msgspec.json.decode(file.read_bytes(), type=_Exported).settings, **given}
+        except (msgspec.MsgspecError, UnicodeError) as error:
+            raise UserError(f"{file} is damaged ({error}); export the run again") from error
 
     def weights(model: Any, seed: int) -> Weights:
         return create_weights(model, seed, lambda key, shape: source.weight(model.config, key, shape) if warm else None)

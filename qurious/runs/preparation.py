@@ -14,6 +14,7 @@ from qurious.corpora import glove
 from qurious.corpora.records import SPLITS, Example
 from qurious.data import cache, holdout
 from qurious.data.vocabulary import Vocabulary
+from qurious.data.words import Words
 from qurious.errors import UserError, unknown
 from qurious.families import Family
 from qurious.runs import user_tasks
@@ -100,7 +101,7 @@ def building(folder: Path) -> Iterator[Path | None]:
 
 
 def _learn(family: Family, corpus: Corpus) -> Vocabulary:
-    vectors = family.settings.start.glove
+    vectors = family.vocabulary_type is Words and family.settings.start.glove
     source = [contents([glove.locate(vectors)[0]]), glove.locate(vectors)[1]] if vectors else None
     folder = storage.cache_home() / "vocabularies" / key(corpus.fingerprint, family.recipe(), source)
     with building(folder) as scratch:

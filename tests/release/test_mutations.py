@@ -33,11 +33,20 @@ NOTE = {"long_answer": {"start_token": 0, "end_token": 4}, "short_answers": [SPA
 NQ = {"question_text": "who", "document_text": "<P> Ada did </P>", "annotations": [NOTE], "example_id": 1}
 FORUM = "Why does the mill rattle at night?", "The wheel has a loose bolt, and it shakes."
 JUDGED = "item,system_a,system_b,best,worker\n1,x,y,A,ann\n2,y,x,B,bo\n3,x,y,tie,ann\n"
+CONFIG = {"model_type": "t5", "d_model": 8, "num_layers": 1, "num_heads": 2, "feed_forward_proj": "relu"}
+END = {"id": 0, "content": "</s>", "special": True} | dict.fromkeys(
+    ["single_word", "lstrip", "rstrip", "normalized"], False
+)
+TOKENIZER = {"added_tokens": [END], "model": {"type": "WordLevel", "vocab": {"</s>": 0}, "unk_token": "</s>"}}
 VECTORS = "mill 1 0.5\nwheel 0 -2e-1\n"
 
 
 def lines(*records):
     return "".join(f"{json.dumps(record)}\n" for record in records)
+
+
+def open_hub_folder(_):
+    return origins.from_huggingface("./hub", warm=False)
 
 
 def packed(kind):
@@ -87,10 +96,10 @@ FILES = {
     "bert/checkpoint_150/progress/metadata": (None, lambda _: origins.trained("bert")),
     "glove.txt": (VECTORS, lambda name: glove.read(name, (), 5)),
     "glove.zip": (packed("zip"), lambda name: glove.read(name, (), 5)),
-    "hub/config.json": (
-        json.dumps({"model_type": "t5", "d_model": 8, "num_layers": 1, "num_heads": 2, "feed_forward_proj": "relu"}),
-        lambda _: origins.from_huggingface("./hub", warm=False),
-    ),
+    "hub/config.json": (None, open_hub_folder),
+    "hub/spiece.model": (None, open_hub_folder),
+    "hub/tokenizer.json": (json.dumps(TOKENIZER), open_hub_folder),
+    "hub/qurious.json": (json.dumps({"format": 1, "settings": {"data": {"task": "nq"}}}), open_hub_folder),
 }
 
 
@@ -125,9 +134,10 @@ def accepts(reader, name, number):
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_damaged_file_is_read_or_refused(stored, name):
+    shutil.copytree("bert/vocabulary", "hub")
+    Path("hub/config.json").write_text(json.dumps(CONFIG))
     (content, reader), file, chance = FILES[name], Path(name), random.Random(name)
     content = file.read_bytes() if content is None else content.encode() if isinstance(content, str) else content
-    shutil.copytree("bert/vocabulary", "hub")
     Path("asked.jsonl").write_text(lines({"question": "Who was Ada?", "entity": "Ada"}))
     outcomes = []
     for number in range(ROUNDS + 1):
