@@ -70,11 +70,11 @@ def run(args: argparse.Namespace) -> str:
         row, start = ROWS[name], []
         files, folder = [f"experiments/{row.model}.gin"], args.out / row.model
         if row.pretrained:
-            folder = stages.train(folder, [*files, "tasks/community_qa.gin"], [f"DATA={args.forums}", *settings])
+            folder = stages.train(folder, ["tasks/community_qa.gin", *files], [f"DATA={args.forums}", *settings])
             start = [f"INITIAL_CHECKPOINT_PATH={folder}"]
         if row.tuned:
             tuning = [f"DATA={args.data}", *start, *settings]
-            folder = stages.train(Path(f"{folder}-{args.task}"), [*files, f"tasks/{args.task}.gin"], tuning)
+            folder = stages.train(Path(f"{folder}-{args.task}"), [f"tasks/{args.task}.gin", *files], tuning)
         values = stages.score(
             args.task, stages.predictions(folder, args.task, "--data", args.data), meteor=False
         ).values
