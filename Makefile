@@ -9,8 +9,9 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/qurious demo
 
+# The tests call commands in their own process, so they lack the huge pages that `qurious` asks for.
 test: .venv/.tests
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup
+	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/pytest --numprocesses=2 --dist=loadgroup
 
 lint: .venv/.tests
 	$(BIN)/ruff check .

@@ -34,11 +34,8 @@ class Item(NamedTuple):
 
 
 # What a report reads of the rows that `eval` keeps.
-_Scores = msgspec.defstruct(
-    "Scores",
-    [("signature", str), ("count", int), ("intervals", dict[str, tuple[float, float]], {})]
-    + [(key, float, 0.0) for key in LABELS],
-)
+_SCORES: list[Any] = [("intervals", dict[str, tuple[float, float]], {}), *((key, float, 0.0) for key in LABELS)]
+_Scores = msgspec.defstruct("Scores", [("signature", str), ("count", int), *_SCORES])
 _Line = msgspec.defstruct(
     "Line",
     [("step", int), ("split", str), ("predictions", str), ("baseline", _Scores | None, None)],

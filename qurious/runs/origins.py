@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Literal
 
 import jax
@@ -90,10 +90,10 @@ def from_run(location: str) -> Origin | None:
 def from_huggingface(name: str, *, warm: bool = True) -> Origin:
     """Without `warm`, only the architecture and the vocabulary are taken."""
     source = pretrained.Pretrained(pretrained.fetch(name, weights=warm))
-    given: Mapping[str, Any] = {TransformerFamily.name: source.architecture()}
+    given: dict[str, Any] = {TransformerFamily.name: source.architecture()}
     if (file := source.folder / EXPORTED_SETTINGS).exists():
         try:
-            given = {**msgspec.json.decode(file.read_bytes(), type=_Exported).settings, **given}
+            given |= msgspec.json.decode(file.read_bytes(), type=_Exported).settings.items()
         except (msgspec.MsgspecError, UnicodeError) as error:
             raise UserError(f"{file} is damaged ({error}); export the run again") from error
 

@@ -42,7 +42,7 @@ def test_a_new_task_and_model_work_offline_beside_a_tasks_module_of_the_users(si
     for name, text in blocks:
         (site / "qurious" / name.removeprefix("qurious/")).write_text(text)
     (tmp_path / "tasks.py").write_text("raise SystemExit('not for Qurious')")
-    rows = [f"The {word} mill opened.,{word.title()} news" for word in ("red", "old", "new", "tall")]
+    rows = [f"The {word} mill opened.,{word.upper()}" for word in ("red", "old", "big", "icy")]
     (tmp_path / "train.csv").write_text("\n".join(["Article,Headline", *rows]))
     program = f"""
 import sys
@@ -60,5 +60,5 @@ assert not connections
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True)
     assert not done.returncode, done.stderr.decode()
     inferred, scores = map(json.loads, done.stdout.splitlines())
-    assert inferred["prediction"] == "Old news"
+    assert inferred["prediction"] == "OLD"
     assert (scores["rouge1"], scores["baseline"]["system"]) == (100, "baseline: lead sentence")

@@ -11,6 +11,7 @@ from experiments import stages
 SIZES = {"width": 16, "layers": 1, "heads": 2, "head_width": 8, "mlp_width": 16}
 SETTINGS = [*(f"Transformer.{name}={size}" for name, size in SIZES.items()), "PRETRAINED=None", "VOCABULARY_SIZE=330"]
 SETTINGS += ["BATCH_SIZE=2", "PACK=False", "VALIDATION_SIZE=0", "TASK_FEATURE_LENGTHS={'inputs':8,'targets':4}"]
+SETTINGS += ["ATTENTION_DROPOUT_RATE=0", "Optimizer.weight_decay=0"]  # so that both tests compile one step
 
 
 @pytest.fixture
