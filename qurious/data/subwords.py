@@ -137,4 +137,5 @@ class Subwords(Vocabulary):
             self.files["spiece.model"], self._names
         )
         names = {index: name for name, index in self._names.items()}
-        return content, {"pad_token": names[self.pad], "eos_token": names[self.end]}
+        unknown = {"unk_token": name for name in ("<unk>", "[UNK]") if name in self._names}  # CTranslate2 needs it
+        return content, {"pad_token": names[self.pad], "eos_token": names[self.end]} | unknown

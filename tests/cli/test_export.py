@@ -27,7 +27,7 @@ def assert_transformers_agrees(generator, folder, records, length):
     """On the ids of the model card's format, on logits, and on greedy text."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     peer, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, output_loading_info=True)
-    assert not any(report.values())
+    assert not any(report.values()) and tokenizer.unk_token in ("<unk>", "[UNK]")
     texts = [model_card.input_text(family(generator.settings), record, tokenizer.eos_token) for record in records]
     examples = generator.decoder.formatter.encode(records, generator.tally)
     assert tokenizer(texts).input_ids == [example["inputs"].tolist() for example in examples]
