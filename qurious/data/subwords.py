@@ -137,5 +137,7 @@ class Subwords(Vocabulary):
             self.files["spiece.model"], self._names
         )
         names = {index: name for name, index in self._names.items()}
-        unknown = {"unk_token": name for name in ("<unk>", "[UNK]") if name in self._names}  # CTranslate2 needs it
-        return content, {"pad_token": names[self.pad], "eos_token": names[self.end]} | unknown
+        special = {"pad_token": names[self.pad], "eos_token": names[self.end]}
+        for name in self._names.keys() & {"<unk>", "[UNK]"}:
+            special["unk_token"] = name  # CTranslate2 needs it
+        return content, special
