@@ -1,6 +1,8 @@
 """Process-wide switches for speed, which must be set before JAX first uses a device."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -18,6 +20,12 @@ def restart_with_huge_pages() -> None:
     if platform.libc_ver()[0] == "glibc" and "hugetlb" not in tunables:
         tunables = ":".join(filter(None, [tunables, "glibc.malloc.hugetlb=1"]))
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"GLIBC_TUNABLES": tunables})
+
+
+def collect_garbage_rarely() -> None:
+    """Importing and tracing make millions of objects that live on. Searching them for cycles would take a second."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # nor does the interpreter search them as it exits
 
 
 def release_freed_memory() -> None:

@@ -50,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parse(sys.argv[1:] if argv is None else argv)
         if argv is None and args.command in ("train", "demo", "eval"):
             runtime.restart_with_huge_pages()
+        if argv is None and args.command not in ("train", "demo"):  # a cycle there may hold a copy of the state
+            runtime.collect_garbage_rarely()
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -80,6 +80,7 @@ class Checkpoints:
     def __init__(self, folder: storage.AnyPath) -> None:
         self.folder = folder
         self._writer: Any = None
+        self._checked: dict[int, PyTree] = {}  # the weights that `best_whole` read, until they are asked for
 
     def path(self, step: int) -> storage.AnyPath:
         return self.folder / f"checkpoint_{step}"
@@ -110,12 +111,20 @@ class Checkpoints:
         while len(steps) > 1:
             try:
                 step = self.best(steps)
-                self._check(step, "weights", _checksum(self._read(step, "weights", None)))
+                arrays = self._read(step, "weights", None)
+                self._check(step, "weights", _checksum(arrays))
+                self._checked = {step: arrays} if hosts.count() == 1 else {}
                 return step
             except Damaged as damage:
                 hosts.say(f"{damage}. Passing over it.")
                 steps.remove(damage.step)
         return self.best(steps)
+
+    def weights(self, step: int, targets: PyTree) -> PyTree:
+        arrays = self._checked.pop(step, None)
+        if jax.tree.map(np.shape, arrays) != jax.tree.map(np.shape, targets):
+            return self.restore(step, {"weights": targets})["weights"]
+        return jax.device_put(arrays, jax.tree.map(lambda target: target.sharding, targets))
 
     def restore(self, step: int, targets: dict[str, PyTree]) -> dict[str, PyTree]:
         """Reads items straight into the shardings of `targets`, whatever mesh saved them."""
