@@ -13,6 +13,7 @@ SAMPLES = 1000
 BLOCK = 50
 SEED = 0
 LEVEL = 0.05
+ENDS = (2.5, 97.5)  # percentiles
 
 LABELS = {
     **{f"bleu{n}": f"BLEU-{n}" for n in (1, 2, 3, 4)},
@@ -41,13 +42,18 @@ def compare(systems: Mapping[str, Scores]) -> list[dict[str, Any]]:
 
 def intervals(scores: Scores) -> dict[str, list[float]]:
     """The 95% percentile interval of each score, from resampling the examples."""
-    count = scores.count
+    samples = scores.finish(_resampled(scores.statistics))
+    return {key: np.percentile(values, ENDS).tolist() for key, values in samples.items()}
 
-    def draw(random: np.random.Generator) -> np.ndarray:
-        return np.bincount(random.integers(count, size=count), minlength=count)
 
-    samples = scores.finish(_weighted_sums(scores.statistics, draw))
-    return {key: np.percentile(values, [2.5, 97.5]).tolist() for key, values in samples.items()}
+def mean_interval(key: str, systems: Sequence[Scores], less: Sequence[Scores] = ()) -> tuple[float, float]:
+    """The interval of several systems' mean score, less that of others. All are resampled on the same examples."""
+    everyone = [*systems, *less]
+    sums = np.split(_resampled(np.hstack([each.statistics for each in everyone])), len(everyone), axis=1)
+    samples = np.array([each.finish(own)[key] for each, own in zip(everyone, sums, strict=True)])
+    means = samples[: len(systems)].mean(0) - (samples[len(systems) :].mean(0) if less else 0)
+    low, high = np.percentile(means, ENDS).tolist()
+    return low, high
 
 
 def p_values(first: Scores, second: Scores) -> dict[str, float]:
@@ -67,6 +73,11 @@ def p_values(first: Scores, second: Scores) -> dict[str, float]:
 def _in_order(statistics: np.ndarray) -> np.ndarray:
     """Sorts rows by their contents, so that no result depends on the order of the examples."""
     return statistics[np.lexsort(statistics.T)]
+
+
+def _resampled(statistics: np.ndarray) -> np.ndarray:
+    count = len(statistics)
+    return _weighted_sums(statistics, lambda random: np.bincount(random.integers(count, size=count), minlength=count))
 
 
 def _weighted_sums(statistics: np.ndarray, draw: Callable[[np.random.Generator], np.ndarray]) -> np.ndarray:

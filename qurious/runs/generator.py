@@ -93,7 +93,9 @@ class Generator:
         if task and task != self.settings.data.task:
             if task not in SCHEMAS and not self.settings.data.modules:
                 raise unknown("task", task, SCHEMAS)
-            lengths = {} if task in SCHEMAS else self.settings.data.lengths
+            # Lengths that were set for the run hold on: it may never have seen a later position.
+            usual = families.family(self.settings).default_lengths() if task in SCHEMAS else {}
+            lengths = dict(self.settings.data.lengths.items() - usual.items())
             self.settings = self.settings.updated({"data": {"task": task, "lengths": lengths, "cache_epochs": 1}})
         if not self.settings.data.task:
             raise UserError(f"{origin.name} does not say which task it was trained for; name one with --task")

@@ -39,6 +39,12 @@ class Origin:
     run: tuple[RunDirectory, Description] | None = None
     step: int | None = None
 
+    def cold(self) -> "Origin":
+        """The same architecture and vocabulary, with random weights."""
+        return dataclasses.replace(
+            self, name="random weights", weights=lambda model, seed: create_weights(model, seed, lambda *_: None)
+        )
+
 
 def abstract_weights(model: Model) -> dict[str, jax.ShapeDtypeStruct]:
     shapes = model.shapes()
@@ -72,7 +78,7 @@ def from_run(location: str) -> Origin | None:
         raise UserError(f"{directory.path} has no checkpoint of step {step}; it has {checkpoints.steps()}")
 
     def weights(model: Model, _: int) -> Weights:
-        return checkpoints.restore(step, {"weights": abstract_weights(model)})["weights"]
+        return checkpoints.weights(step, abstract_weights(model))
 
     vocabulary = directory.vocabulary(description)
     identity = checkpoints.progress(step).checksums.copy
@@ -87,9 +93,8 @@ def from_run(location: str) -> Origin | None:
     )
 
 
-def from_huggingface(name: str, *, warm: bool = True) -> Origin:
-    """Without `warm`, only the architecture and the vocabulary are taken."""
-    source = pretrained.Pretrained(pretrained.fetch(name, weights=warm))
+def from_huggingface(name: str, *, with_weights: bool = True) -> Origin:
+    source = pretrained.Pretrained(pretrained.fetch(name, weights=with_weights))
     given: dict[str, Any] = {TransformerFamily.name: source.architecture()}
     if (file := source.folder / EXPORTED_SETTINGS).exists():
         try:
@@ -98,7 +103,7 @@ def from_huggingface(name: str, *, warm: bool = True) -> Origin:
             raise UserError(f"{file} is damaged ({error}); export the run again") from error
 
     def weights(model: Any, seed: int) -> Weights:
-        return create_weights(model, seed, lambda key, shape: source.weight(model.config, key, shape) if warm else None)
+        return create_weights(model, seed, lambda key, shape: source.weight(model.config, key, shape))
 
     def identity() -> str:
         return contents(sorted(source.folder.glob("model*.safetensors")))
@@ -107,7 +112,7 @@ def from_huggingface(name: str, *, warm: bool = True) -> Origin:
         settings = TransformerFamily(Settings().updated(given)).settings
     except UserError as error:
         raise UserError(f"{name} is not supported: {error}") from error
-    return Origin(name if warm else "random weights", settings, Subwords.pretrained(source.folder), weights, identity)
+    return Origin(name, settings, Subwords.pretrained(source.folder), weights, identity)
 
 
 def trained(location: str) -> Origin:

@@ -26,11 +26,14 @@ def _absolute(settings: Settings) -> Settings:
 
 
 def origin_of(settings: Settings) -> Origin | None:
-    if settings.start.checkpoint:
-        return origins.trained(settings.start.checkpoint)
-    if settings.start.pretrained:
-        return origins.from_huggingface(settings.start.pretrained, warm=settings.start.warm)
-    return None
+    start = settings.start
+    if start.checkpoint:
+        origin = origins.trained(start.checkpoint)
+    elif start.pretrained:
+        origin = origins.from_huggingface(start.pretrained, with_weights=start.warm)
+    else:
+        return None
+    return origin if start.warm else origin.cold()
 
 
 def _changes(old: Settings, new: Settings, given: Given) -> list[tuple[str, str, object, object]]:
@@ -47,18 +50,14 @@ def fresh(given: Given) -> tuple[Settings, Origin | None]:
     if (origin := origin_of(settings)) is None:
         return settings, None
     inherited = dataclasses.replace(settings, models=origin.settings.models)
-    models = settings.models
-    if not settings.start.checkpoint:
+    models, name = settings.models, settings.start.checkpoint
+    if not name:
         return inherited.updated(models), origin
     for group, field, old, new in _changes(inherited, inherited.updated(models), models):
-        raise UserError(
-            f"{user_name(group, field)} is {new!r}, but {origin.name} has {old!r}; leave the model file out"
-        )
+        raise UserError(f"{user_name(group, field)} is {new!r}, but {name} has {old!r}; leave the model file out")
     theirs, ours = origin.settings.start.pretrained, settings.start.pretrained
     if origin.run and ours and ours != theirs:
-        raise UserError(
-            f"PRETRAINED is {ours}, but {origin.name} began from {theirs or 'nothing'}; leave the model file out"
-        )
+        raise UserError(f"PRETRAINED is {ours}, but {name} began from {theirs or 'nothing'}; leave the model file out")
     return inherited.updated({"start": {"pretrained": theirs}}), origin
 
 

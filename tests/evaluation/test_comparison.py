@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from qurious.evaluation.comparison import compare, table
+from qurious.evaluation.comparison import compare, mean_interval, table
 from qurious.evaluation.protocols import PROTOCOLS
 
 
@@ -36,6 +36,16 @@ def test_intervals_and_p_values_agree_with_scipy():
     assert first["intervals"]["rougeL"] == pytest.approx(list(interval), abs=0.3)
     test = stats.permutation_test([a - b], np.mean, permutation_type="samples", rng=0)
     assert 0.05 < second["p_values"]["rougeL"] == pytest.approx(test.pvalue, abs=0.05)
+
+
+def test_the_interval_of_a_gap_between_means_agrees_with_scipys_paired_one():
+    examples = corpus(0.7, 0.75, 0.6, 0.62)
+    references, *texts = zip(*examples, strict=True)
+    systems = [score(each, references) for each in texts]
+    values = np.array([[score([text], [row[0]]).values["rougeL"] for text in row[1:]] for row in examples])
+    gaps = values[:, :2].mean(1) - values[:, 2:].mean(1)
+    interval = stats.bootstrap([gaps], np.mean, method="percentile", rng=0).confidence_interval
+    assert mean_interval("rougeL", systems[:2], less=systems[2:]) == pytest.approx(interval, abs=0.3)
 
 
 def test_nothing_depends_on_the_order_of_examples_or_on_the_other_systems():

@@ -46,7 +46,7 @@ def lines(*records):
 
 
 def open_hub_folder(_):
-    return origins.from_huggingface("./hub", warm=False)
+    return origins.from_huggingface("./hub", with_weights=False)
 
 
 def packed(kind):

@@ -50,7 +50,12 @@ def test_a_tables_rows_share_their_pretraining_and_nothing_runs_twice(drive, qur
 def test_the_sweep_gives_its_control_the_steps_of_both_stages(drive, tmp_path):
     sizes = ["--pretraining-steps=2", "--steps=1", "--fractions=0.5", "--seeds=1"]
     table, _ = drive("efficiency", "--model=models/tiny.gin", "--control", *sizes)
-    assert len(table) == 5 and table["the task's baseline"] == ["40.0 (40.0 to 40.0)"]  # 3 of 10 and 5 words
+    assert table["the task's baseline"] == ["40.0 (40.0 to 40.0)"]  # 3 of 10 and 5 words
+    gain, helped, plain = (
+        float(table[row][0].split()[0]) for row in ("with less without", "with pretraining", "without pretraining")
+    )
+    assert gain == pytest.approx(helped - plain, abs=0.11)
+    assert len({file.read_bytes() for file in tmp_path.glob("out/*/vocabulary/spiece.model")}) == 1
     found = {path.parent.name: path.name for path in tmp_path.glob("out/xsum-*/checkpoint_*")}
     assert found == {
         f"xsum-{arm}-0.5-0": f"checkpoint_{n}" for arm, n in [("plain", 1), ("questions", 1), ("control", 3)]

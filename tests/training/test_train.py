@@ -140,6 +140,18 @@ def test_fine_tuning_needs_only_the_checkpoint_and_then_stands_alone(qurious, da
     np.testing.assert_allclose(weights(tmp_path / "child"), weights(unbroken), atol=1e-7)
 
 
+def test_a_cold_start_from_a_run_takes_its_vocabulary_and_none_of_its_weights(qurious, data, unbroken, tmp_path):
+    start = [f"--gin.INITIAL_CHECKPOINT_PATH={unbroken}", "--gin.WARM_START=False", "--gin.TRAIN_STEPS=6"]
+    qurious("train", *TASK, *RUN, *start, f"--gin.DATA={data}", f"--gin.MODEL_DIR={tmp_path}")
+    assert log(tmp_path, "loss") == log(unbroken, "loss")
+
+
+def test_another_task_is_read_at_the_lengths_that_were_set_for_the_run(unbroken):
+    model, text = library.load(unbroken, task="community_qa"), "Mill 7 opened." + " It ran." * 20
+    assert model.generate([{"answer": text}]) == library.load(unbroken).generate([{"document": text}])
+    assert model.tally == {"input cut": 1}
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [

@@ -2,14 +2,32 @@
 
 import argparse
 import statistics
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from experiments import stages
-from qurious.evaluation.comparison import intervals
+from qurious.evaluation.comparison import mean_interval
+from qurious.evaluation.protocols import Scores
+from qurious.runs.directory import RunDirectory
 
-Point = tuple[float, float, float]  # the mean score, and the ends of its seeds' intervals
 ARMS = {"plain": "without pretraining", "questions": "with pretraining", "control": "without, equal compute"}
+
+
+class Point(NamedTuple):
+    """The mean of the seeds' scores, its interval, and their standard deviation if there are several."""
+
+    mean: float
+    low: float
+    high: float
+    deviation: float | None
+
+    def __str__(self) -> str:
+        spread = "" if self.deviation is None else f" ± {self.deviation:.1f}"
+        return f"{self.mean:.1f}{spread} ({self.low:.1f} to {self.high:.1f})"
+
+
+Curve = dict[float, Point]  # by fraction of train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,57 +39,78 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=int, required=True, help="of fine-tuning, at every fraction")
     parser.add_argument("--fractions", nargs="+", type=float, default=[0.01, 0.1, 0.5, 1.0])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--control", action="store_true", help="add no pretraining with as many steps in all, one seed")
+    parser.add_argument("--control", action="store_true", help="add a run as long as both stages, without pretraining")
     parser.add_argument("--metric", default="rougeL", choices=("bleu1", "bleu4", "rouge1", "rouge2", "rougeL"))
     parser.add_argument("--every", default="1", metavar="N", help="score every Nth example")
 
 
 def run(args: argparse.Namespace) -> str:
-    def start(seed: int) -> list[str]:
-        return [f"RANDOM_SEED={seed}", *args.set]
-
-    def pretrained(seed: int) -> Path:
-        settings = [f"DATA={args.forums}", f"TRAIN_STEPS={args.pretraining_steps}", *start(seed)]
-        return stages.train(args.out / f"pretrained-{seed}", [args.model, "tasks/community_qa.gin"], settings)
-
-    def tuned(arm: str, fraction: float, seed: int) -> Path:
-        steps = args.steps + args.pretraining_steps * (arm == "control")
-        settings = [f"DATA={args.data}", f"TRAIN_FRACTION={fraction}", f"TRAIN_STEPS={steps}", *start(seed)]
-        settings += [f"INITIAL_CHECKPOINT_PATH={pretrained(seed)}"] if arm == "questions" else []
-        folder = args.out / f"{args.task}-{arm}-{fraction}-{seed}"
-        return stages.train(folder, [args.model, f"tasks/{args.task}.gin"], settings)
-
-    def point(runs: Iterable[Path], baseline: bool = False) -> Point:
-        found = (stages.predictions(each, args.task, "--data", args.data, "--every", args.every) for each in runs)
-        scores = [stages.score(args.task, lines, baseline, meteor=False) for lines in found]
-        lows, highs = zip(*(intervals(each)[args.metric] for each in scores), strict=True)
-        return statistics.mean(each.values[args.metric] for each in scores), min(lows), max(highs)
-
-    seeds = {"plain": args.seeds, "questions": args.seeds} | ({"control": 1} if args.control else {})
-    curves = {
-        ARMS[arm]: [point(tuned(arm, fraction, seed) for seed in range(count)) for fraction in args.fractions]
-        for arm, count in seeds.items()
+    seeds = range(args.seeds)
+    runs = {
+        ARMS[arm]: {fraction: [_tuned(args, arm, fraction, seed) for seed in seeds] for fraction in args.fractions}
+        for arm in ("plain", "questions")
     }
-    flat = {"the task's baseline": point([pretrained(0)], baseline=True)}
-    flat["pretraining alone (zero-shot)"] = point(map(pretrained, range(args.seeds)))
-    curves |= {name: [each] * len(args.fractions) for name, each in flat.items()}
+    if args.control:
+        runs[ARMS["control"]] = {max(args.fractions): [_tuned(args, "control", max(args.fractions), 0)]}
+    scores = {arm: {fraction: _scores(args, each) for fraction, each in runs[arm].items()} for arm in runs}
+    untuned = [_pretrained(args, seed) for seed in seeds]
+    scores["pretraining alone (zero-shot)"] = dict.fromkeys(args.fractions, _scores(args, untuned))
+    scores["the task's baseline"] = dict.fromkeys(args.fractions, _scores(args, untuned[:1], baseline=True))
+
+    curves = {arm: {fraction: _point(args.metric, each) for fraction, each in scores[arm].items()} for arm in scores}
     _plot(args, curves)
-    rows = [[arm, *("{:.1f} ({:.1f} to {:.1f})".format(*each) for each in points)] for arm, points in curves.items()]
+    helped, plain = scores[ARMS["questions"]], scores[ARMS["plain"]]
+    cells: dict[str, dict] = curves | {
+        "with less without": {f: _point(args.metric, helped[f], plain[f]) for f in plain}
+    }
+    for arm, by_fraction in runs.items():
+        losses = {fraction: statistics.mean(map(stages.lowest_loss, each)) for fraction, each in by_fraction.items()}
+        cells[f"validation loss, {arm}"] = {fraction: f"{loss:.2f}" for fraction, loss in losses.items()}
+    rows = [[name, *(str(row.get(fraction, "")) for fraction in args.fractions)] for name, row in cells.items()]
     shares = (f"{100 * each:g}% of train" for each in args.fractions)
     return stages.markdown([f"{args.task}, {args.metric}", *shares], rows)
 
 
-def _plot(args: argparse.Namespace, curves: dict[str, list[Point]]) -> None:
-    """A band spans the 95% bootstrap intervals of all seeds."""
+def _pretrained(args: argparse.Namespace, seed: int) -> Path:
+    settings = [f"DATA={args.forums}", f"TRAIN_STEPS={args.pretraining_steps}", f"RANDOM_SEED={seed}", *args.set]
+    return stages.train(args.out / f"pretrained-{seed}", [args.model, "tasks/community_qa.gin"], settings)
+
+
+def _tuned(args: argparse.Namespace, arm: str, fraction: float, seed: int) -> Path:
+    steps, pretrained = args.steps + args.pretraining_steps * (arm == "control"), _pretrained(args, seed)
+    settings = [f"DATA={args.data}", f"TRAIN_FRACTION={fraction}", f"TRAIN_STEPS={steps}", f"RANDOM_SEED={seed}"]
+    settings += args.set
+    description = RunDirectory(str(pretrained)).describe()
+    if arm == "questions":
+        settings += [f"INITIAL_CHECKPOINT_PATH={pretrained}"]
+    elif description and not description.settings.start.pretrained:  # all arms share the vocabulary that it learnt
+        settings += [f"INITIAL_CHECKPOINT_PATH={pretrained}", "WARM_START=False"]
+    folder = args.out / f"{args.task}-{arm}-{fraction}-{seed}"
+    return stages.train(folder, [args.model, f"tasks/{args.task}.gin"], settings)
+
+
+def _scores(args: argparse.Namespace, runs: Sequence[Path], baseline: bool = False) -> list[Scores]:
+    found = (stages.predictions(each, args.task, "--data", args.data, "--every", args.every) for each in runs)
+    return [stages.score(args.task, lines, baseline, meteor=False) for lines in found]
+
+
+def _point(metric: str, seeds: Sequence[Scores], less: Sequence[Scores] = ()) -> Point:
+    values = [each.values[metric] - (less[seed].values[metric] if less else 0) for seed, each in enumerate(seeds)]
+    deviation = statistics.stdev(values) if len(values) > 1 else None
+    return Point(statistics.mean(values), *mean_interval(metric, seeds, less), deviation)
+
+
+def _plot(args: argparse.Namespace, curves: dict[str, Curve]) -> None:
     from matplotlib.figure import Figure
 
-    figure, shares = Figure(figsize=(5.5, 3.5), layout="constrained"), [100 * each for each in args.fractions]
+    figure = Figure(figsize=(5.5, 4), layout="constrained")
     axes = figure.add_subplot(
         xscale="log", xlabel="Share of the training data (%)", ylabel=args.metric, title=args.task
     )
-    for arm, points in curves.items():
-        values, lows, highs = zip(*points, strict=True)
-        axes.plot(shares, values, marker="o", label=arm)
-        axes.fill_between(shares, lows, highs, alpha=0.15)
-    axes.legend()
-    figure.savefig(args.out / f"{args.task}-efficiency.png", dpi=130)
+    for arm, curve in curves.items():
+        shares, (means, lows, highs, _) = [100 * each for each in curve], zip(*curve.values(), strict=True)
+        [line] = axes.plot(shares, means, "o-" if arm in ARMS.values() else "--", label=arm)
+        axes.fill_between(shares, lows, highs, alpha=0.15, color=line.get_color(), linewidth=6 * (len(curve) == 1))
+    axes.set_xticks(shares := [100 * each for each in args.fractions], [f"{each:g}" for each in shares])
+    figure.legend(loc="outside lower center", ncols=2, fontsize="small", frameon=False)
+    figure.savefig(args.out / f"{args.task}-efficiency.png", dpi=110)

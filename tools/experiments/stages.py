@@ -1,6 +1,7 @@
 """Trains and evaluates with the ordinary commands, and skips whatever an earlier call finished."""
 
 import json
+import math
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,12 @@ def predictions(run: Path, task: str, *flags: str) -> list[dict[str, Any]]:
         files[key] = json.loads(latest)["predictions"]
         index.write_text(json.dumps(files))
     return [json.loads(line) for line in (run / "inference_eval" / files[key]).read_text().splitlines()]
+
+
+def lowest_loss(run: Path) -> float:
+    """On the examples that the run validated on; not a number if there were none."""
+    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return min((line["validation_loss"] for line in lines if "validation_loss" in line), default=math.nan)
 
 
 def score(task: str, lines: Sequence[dict[str, Any]], baseline: bool = False, meteor: bool | None = None) -> Scores:
