@@ -13,6 +13,7 @@ from qurious.specs import SCHEMAS, TEXT_TO_TEXT
 from qurious.specs.base import Record
 
 _SCHEMAS = [*SCHEMAS.values(), TEXT_TO_TEXT.schema]
+ENDINGS = (".jsonl", ".csv", ".tsv")
 FIELDS = sorted({"description", *(field for schema in _SCHEMAS for field in (*schema.inputs, *schema.optional))})
 
 
@@ -39,6 +40,8 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"give either {args.file} or flags such as --{next(iter(record))}, not both")
     if not record and not args.file and sys.stdin.isatty():
         raise UserError("give a file of records, or one record as flags such as --context and --answer")
+    if args.out and args.out.suffix.lower() not in ENDINGS:
+        raise UserError(f"{args.out}: --out takes a file that ends in one of {', '.join(ENDINGS)}")
     flags.start(args)
     import qurious
     from qurious import hosts

@@ -78,9 +78,9 @@ def _header(head: list[str], wanted: set[str], path: PathLike) -> tuple[int, str
 
     best = max(candidates, key=matches)
     if not matches(best):
-        first = next((line for line in head if line.strip()), "")
+        widest = max(candidates, key=lambda each: sum(cell.isidentifier() for cell in map(canonical, each[2])))[2]
         raise UserError(
-            f"{path}: no header row with any of the columns {', '.join(sorted(wanted))} (the file starts "
-            f"{first[:80]!r}); add one, or say which columns to use"
+            f"{path}: no header row with any of the columns {', '.join(sorted(wanted))}. If it is "
+            f"{', '.join(widest)[:200]!r}, rename its columns, or map them with --column FIELD=NAME (in gin, COLUMNS)"
         )
     return best

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from qurious.corpora import firs, nq, squad, xsum, yahoo, zhidao
-from qurious.corpora.markup import root_tag
+from qurious.corpora.markup import is_html, plain_text, root_tag
 from qurious.corpora.records import Row, Unusable, checked
 from qurious.corpora.streams import PathLike, suffix
 from qurious.corpora.tables import rows
@@ -84,4 +84,6 @@ def _unfolded(task: str, schema: Schema, place: str, row: Record) -> list[Row]:
             except (LookupError, TypeError, AttributeError) as error:
                 cause = f"{error} is missing" if isinstance(error, KeyError) else error
                 raise UserError(f"{place}: not a well-formed {corpus} entry ({cause}); mend it") from None
+    if task == "community_qa" and is_html(row.get("answer")):
+        return [(place, row | {"answer": plain_text(row["answer"])})]
     return [(place, row)]

@@ -15,6 +15,7 @@ MAX_ELEMENT_BYTES = 4_000_000
 _BLOCKS = "p|br|li|ul|ol|dl|dt|dd|pre|blockquote|div|hr|h[1-6]|table|tr|td|th|img"
 _BLOCK_TAG = re.compile(rf"</?(?:{_BLOCKS})\b[^<>]*>", re.IGNORECASE | re.ASCII)
 _TAG = re.compile(r"<(?:/?[a-zA-Z]|!--)[^<>]*>")
+_WHOLLY_HTML = re.compile(rf"\s*<(?:{_BLOCKS}|aside)\b[^<>]*>.*>\s*", re.IGNORECASE | re.ASCII | re.DOTALL)
 _CONTROL = re.compile(rb"&#x(?:0?[0-8BCEFbcef]|1[0-9A-Fa-f]);")
 
 
@@ -25,6 +26,11 @@ def single_spaced(text: str) -> str:
 def plain_text(markup: str) -> str:
     """The words of sanitised HTML, in which each "<" of the text is escaped. Code is kept."""
     return single_spaced(html.unescape(_TAG.sub("", _BLOCK_TAG.sub(" ", markup))))
+
+
+def is_html(text: object) -> bool:
+    """Whether a text opens with a block's tag and ends with a tag, as a rendered post does."""
+    return isinstance(text, str) and _WHOLLY_HTML.fullmatch(text) is not None
 
 
 def file_chunks(path: PathLike) -> Iterator[bytes]:

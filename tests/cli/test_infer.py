@@ -40,6 +40,12 @@ def test_a_passage_alone_gives_distinct_pairs(qurious, tuned, unseen):
     assert all(context.startswith(line["answer"], line["answer_start"]) for line in lines)
 
 
+@pytest.mark.parametrize("name", ["out.xlsx", "out.json", "out.jsonl.gz"])
+def test_no_file_gets_an_ending_that_belies_its_content(qurious, tuned, passages, tmp_path, name):
+    assert ".jsonl, .csv, .tsv" in qurious("infer", tuned, passages[0], "--out", tmp_path / name, fails=True).err
+    assert not list(tmp_path.glob("out*"))
+
+
 @pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
 def test_a_stopped_job_resumes_and_overwrites_nothing_else(qurious, tuned, passages, tmp_path, monkeypatch, name):
     file, out, whole = passages[0], tmp_path / name, tmp_path / f"whole-{name}"

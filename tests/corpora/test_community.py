@@ -12,6 +12,19 @@ TITLE, BODY = "Why is the sky blue?", "Air scatters blue light more than red."
 PAIR = {"answer": BODY, "question": TITLE}
 
 
+@pytest.mark.parametrize(
+    ("exported", "read_as"),
+    [
+        ("<p>Air scatters <b>blue</b> light.</p>\n<pre>n &lt; 2</pre>\n", "Air scatters blue light. n < 2"),
+        ("<p> starts a paragraph, and it needs no end tag.", None),
+        ("Wrap the words in <b>bold</b>", None),
+    ],
+)
+def test_an_exported_answer_loses_its_tags_only_if_it_is_wholly_html(write, exported, read_as):
+    [example] = read("community_qa", write("posts.jsonl", [{"question": TITLE, "answer": exported}]), tally=Counter())
+    assert example.record["answer"] == (read_as or exported)
+
+
 def test_answers_are_joined_filtered_and_counted(write, posts_xml):
     dump = posts_xml(
         (2, 3, "<p>It was merged from an older question.</p>"),

@@ -110,7 +110,7 @@ BROKEN = {
     "b.json": (SAVED["array.json"].replace('"B"', "B"), "b.json:7: broken JSON"),
     "a.csv": ("document,summary\na,b\nc,d,e\n", "a.csv:3: 3 cells under a header of 2"),
     "b.csv": ('document,summary\n"a,b\nc,d\n', "b.csv:2: broken quoting"),
-    "c.csv": ("text,title\na,b\n", "c.csv: no header row"),
+    "c.csv": ("My notes;\ntext;title\na;b\n", "document, summary. If it is 'text, title', rename its columns"),
     "d.csv": ("document,summary,Summary\na,b,c\n", "d.csv:1: two columns are named 'summary'"),
     "e.csv": (delimited().encode("cp1252"), "e.csv: not UTF-8"),
     "f.csv": ("", "f.csv: holds no records"),
