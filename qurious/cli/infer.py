@@ -65,9 +65,8 @@ def run(args: argparse.Namespace) -> None:
         records = read_inputs(schema, generator.task, source, columns=dict(args.column))
     show = _for_a_reader if record and sys.stdout.isatty() else lambda line: print(as_json(line))
     looking_up = [args.entities, args.lookup, args.lookup_url, args.min_similarity]
-    batch.infer(
-        generator, records, source, args.out or show, flags.search(args), lookup.describer_from(args), looking_up
-    )
+    options, describer = flags.search(args), lookup.describer_from(args)
+    batch.infer(generator, records, source, args.out or show, options, dict(args.column), describer, looking_up)
 
 
 def _for_a_reader(line: Record) -> None:

@@ -22,8 +22,9 @@ def infer(
     source: str,
     destination: Path | Callable[[Record], None],
     options: Mapping[str, Any],
-    describer: Describer | None = None,
-    lookup: object = None,
+    columns: Mapping[str, str],
+    describer: Describer | None,
+    lookup: object,
 ) -> None:
     """Every host reads the input, and the first writes. `lookup` stands for `describer` among the settings."""
     search = generator.search(**options)
@@ -41,7 +42,7 @@ def infer(
         settings = key(
             generator.origin.identity(), generator.task, dataclasses.asdict(search), "n_best" in options, lookup
         )
-        output = Output(destination, settings, schema.optional)
+        output = Output(destination, settings, schema.optional, columns)
         return output.skip_done(records)
 
     done = hosts.on_leader(resume)

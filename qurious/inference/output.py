@@ -6,12 +6,12 @@ import io
 import itertools
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from qurious import storage
-from qurious.corpora.records import as_json
+from qurious.corpora.records import as_json, canonical
 from qurious.corpora.tables import spreadsheet_safe
 from qurious.errors import UserError
 from qurious.specs.base import Record
@@ -19,9 +19,14 @@ from qurious.specs.base import Record
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def table_rows(line: Record) -> list[Record]:
-    """A line without nesting: one row, or one for each candidate."""
+def table_rows(line: Record, columns: Mapping[str, str]) -> list[Record]:
+    """A line without nesting: one row, or one for each candidate. A field that `columns` maps is not repeated."""
     flat = line["inputs"] | {name: value for name, value in line.items() if name not in ("inputs", "candidates")}
+    for field, column in columns.items():
+        if any(canonical(name) == canonical(column) for name in line["inputs"] if name != field):
+            flat.pop(field, None)
+    if line.keys() & {"question", "rewrite"}:  # the same text, under the name that training reads
+        del flat["prediction"]
     if "prediction" in line["inputs"]:
         flat["input_prediction"] = line["inputs"]["prediction"]
     ranked = enumerate(line.get("candidates", ()), 1)
@@ -33,8 +38,8 @@ def table_rows(line: Record) -> list[Record]:
 class Output:
     """Work goes to `FILE.partial`, which becomes `FILE` at the end. A hidden note says how far it has come."""
 
-    def __init__(self, path: Path, settings: str, optional: Sequence[str]) -> None:
-        self.path, self.optional = path, optional
+    def __init__(self, path: Path, settings: str, optional: Sequence[str], columns: Mapping[str, str]) -> None:
+        self.path, self.optional, self.columns = path, optional, columns
         self.partial = path.with_name(f"{path.name}.partial")
         self.note = path.with_name(f".{path.name}.progress")
         self.inputs = hashlib.sha256()
@@ -83,7 +88,7 @@ class Output:
     def _render(self, lines: Sequence[Record]) -> str:
         if not (separator := SEPARATORS.get(self.path.suffix.lower())):
             return "".join(f"{as_json(line)}\n" for line in lines)
-        rows, text = [row for line in lines for row in table_rows(line)], io.StringIO()
+        rows, text = [row for line in lines for row in table_rows(line, self.columns)], io.StringIO()
         names = list(dict.fromkeys(name for row in rows for name in row))
         writer = csv.writer(text, delimiter=separator)
         if rows and not self.state["bytes"]:

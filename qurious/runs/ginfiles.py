@@ -19,6 +19,7 @@ from qurious.settings import CONFIGURABLES, MACROS, Given, Settings, user_name
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "gin" if (_PACKAGE / "gin").is_dir() else _PACKAGE.parent / "gin"
 _TEXT_MACROS = {"MODEL_DIR", "DATA", "CACHE", "TFDS_DATA_DIR", "INITIAL_CHECKPOINT_PATH", "PRETRAINED", "GLOVE"}
+_T5X_MACROS = {"USE_CACHED_TASKS", "MIXTURE_OR_TASK_MODULE", "LOSS_NORMALIZING_FACTOR", "Z_LOSS", "EVAL_STEPS"}
 _SEARCH_PATHS: list[Path] = []
 _KINDS = {name: family.config_type for name, family in FAMILIES.items()} | CONFIGURABLES
 _FIELDS = [(group, field.name) for group, kind in _KINDS.items() for field in dataclasses.fields(kind)]
@@ -39,8 +40,21 @@ def binding(name: str, value: str) -> str:
     return f"{name} = {value if is_number and name in _TEXT_MACROS else literal!r}"
 
 
+def _only_in_t5x(what: str) -> UserError:
+    return UserError(
+        f"{what} is T5X's own; remove it. Here a model is a file such as --gin_file=models/t5_small.gin, "
+        "and docs/migrating.md says what carries over."
+    )
+
+
 def _find(name: str) -> Path | None:
+    if name.startswith(("t5x/configs/", "t5x/examples/")):
+        raise _only_in_t5x(name)
     return next((folder / name for folder in _SEARCH_PATHS if (folder / name).is_file()), None)
+
+
+def _is_users(module: str) -> bool:
+    return module.partition(".")[0] not in ("__gin__", "__main__")
 
 
 def _open(name: str) -> IO[str]:
@@ -54,7 +68,9 @@ def _register() -> dict[str, Any]:
     process_import = gin.config.ParseContext.process_import
 
     def import_quietly(context: Any, statement: Any) -> None:
-        if "__gin__" not in statement.module:
+        if statement.module.partition(".")[0] == "t5x":  # were it installed, its bindings would do nothing
+            raise _only_in_t5x(f"the import of {statement.module}, with what is bound in it,")
+        if _is_users(statement.module):
             from qurious.runs import user_tasks
 
             user_tasks.load(statement.module)
@@ -94,18 +110,22 @@ def parse(files: Sequence[str], bindings: Sequence[str], search_paths: Sequence[
         }
         for name, configurable in configurables.items():
             values |= {f"{name}.{field}": value for field, value in configurable().items()}
+    except UserError as error:  # gin adds the place, on lines of its own
+        raise UserError(" ".join(str(error).split())) from error
     except (ValueError, SyntaxError, OSError, ImportError, RecursionError, tokenize.TokenError) as error:
         if match := re.search(r"No configurable matching '(.+?)'", str(error)):
             raise unknown("gin configurable", match[1], _CLASSES) from error
         raise UserError(f"gin: {' '.join(str(error).split())[:500]}") from error
     given: Given = {}
     for name, value in values.items():
+        if name in _T5X_MACROS:
+            raise _only_in_t5x(name)
         if name not in _PLACES:
             twin = name.rpartition(".")[2].upper()
             raise unknown("gin name", name, [twin] if twin in MACROS else _PLACES)
         group, field = _PLACES[name]
         given.setdefault(group, {})[field] = value
-    if modules := sorted({statement.module for statement in gin.config._IMPORTS if "__gin__" not in statement.module}):
+    if modules := sorted({statement.module for statement in gin.config._IMPORTS if _is_users(statement.module)}):
         given.setdefault("data", {})["modules"] = modules
     return given
 

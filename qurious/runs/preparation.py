@@ -132,7 +132,8 @@ def _entries(
 
 
 def _empty(tally: Counter[str], corpus: Corpus) -> UserError:
-    if dropped := "; ".join(f"{count:,} {reason}" for reason, count in (+tally).most_common()):
-        return UserError(f"{corpus.name}: the train split is empty (dropped: {dropped})")
-    fix = "add records to a file named train" if corpus.named_splits else "add records, or put `train` in its name"
-    return UserError(f"{corpus.name}: the train split is empty" + (f"; {fix}" if corpus.files else ""))
+    dropped = "; ".join(f"{count:,} {reason}" for reason, count in (+tally).most_common())
+    message = f"{corpus.name}: the train split is empty" + (f" (dropped: {dropped})" if dropped else "")
+    if corpus.files and corpus.named_splits and "train" not in corpus.named_splits:
+        return UserError(f"{message}. A file's name gives its split; put `train` in it, or take `dev` or `test` out")
+    return UserError(message + ("; add records" if corpus.files and not dropped else ""))

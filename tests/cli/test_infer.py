@@ -79,6 +79,15 @@ def test_a_spreadsheet_goes_in_and_comes_out_as_text(qurious, tuned, unseen, tmp
     qurious("infer", tuned, tmp_path / "in.csv", "--column", "context=Text", "--out", tmp_path / "out.csv")
     [row] = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig")))
     assert (row["Note"], row["prediction"]) == ("'=1+1", unseen[0]["question"])
+    assert list(row) == ["Note", "Text", "answer", "prediction"]
+
+
+def test_questions_about_a_sheet_of_passages_read_back_as_training_data(qurious, tuned, unseen, tmp_path):
+    (tmp_path / "in.csv").write_text(f"Lesson;Passage\r\nMills;{unseen[0]['context']}\r\n")
+    mapped, out = ["--column", "context=Passage"], tmp_path / "train.csv"
+    qurious("infer", tuned, tmp_path / "in.csv", *mapped, "--out", out, "-n", 3)
+    assert out.read_text("utf-8-sig").startswith("Lesson,Passage,question,answer,answer_start,score")
+    assert [line["context"] for line in qurious("read", "squad", out, *mapped).lines] == [unseen[0]["context"]] * 3
 
 
 @pytest.mark.parametrize(

@@ -162,6 +162,9 @@ def test_another_task_is_read_at_the_lengths_that_were_set_for_the_run(unbroken)
         ("--gin_file=tasks/sqad.gin", "did you mean 'tasks/squad.gin'"),
         ("--gin_bindings=KEEP_LATEST = %KEEP", "KEEP is used but not set"),
         ("--gin_bindings=KEEP_LATEST = = 3", "gin:"),
+        ("--gin_bindings=include 't5x/configs/runs/finetune.gin'", "finetune.gin is T5X's own"),
+        ("--gin_bindings=from t5x import utils", "the import of t5x.utils, with what is bound in it, is T5X's own"),
+        ("--gin.USE_CACHED_TASKS=False", "USE_CACHED_TASKS is T5X's own"),
         ("--gin.DROPOUT_RATE=1.5", "DROPOUT_RATE cannot be 1.5"),
         ("--gin.BATCH_SIZE=many", "BATCH_SIZE cannot be 'many'"),
         ("--gin.TASK_FEATURE_LENGTHS={'inputs':513}", "past the model's 512 positions"),
@@ -190,6 +193,10 @@ def test_another_runs_folder_is_refused_and_left_alone(train, unbroken, change, 
     before = contents(unbroken)
     assert message in train(unbroken, change, steps=9, fails=True).err
     assert contents(unbroken) == before
+
+
+def test_data_that_is_all_named_for_another_split_is_explained(train, data, tmp_path):
+    assert "A file's name gives its split" in train(tmp_path, f"--gin.DATA={data}/test.jsonl", fails=True).err
 
 
 def test_a_newer_format_and_a_foreign_folder_are_refused(train, tmp_path):
