@@ -1,12 +1,14 @@
-"""Process-wide switches for speed, which must be set before JAX first uses a device."""
+"""The process as a whole: its memory, its exit, and switches that must be set before JAX first uses a device."""
 
 import atexit
+import contextlib
 import ctypes
 import gc
 import os
 import platform
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from qurious import storage
 
@@ -26,6 +28,14 @@ def collect_garbage_rarely() -> None:
     """Importing and tracing make millions of objects that live on. Searching them for cycles would take a second."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # nor does the interpreter search them as it exits
+
+
+def exit_at_once(status: int) -> NoReturn:
+    """Skips the interpreter's teardown, which crashes under a library's thread that was cut off in mid-work."""
+    atexit._run_exitfuncs()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def release_freed_memory() -> None:

@@ -63,5 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         print("qurious: interrupted", file=sys.stderr)
+        if argv is None:
+            runtime.exit_at_once(130)
         return 130
     return 0

@@ -1,6 +1,9 @@
 """Wrong flags and Ctrl-C, for each command: one message, and nothing left half-written."""
 
 import re
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -55,3 +58,16 @@ def test_ctrl_c_before_the_output_is_whole_leaves_nothing(qurious, stored, comma
     outcome = qurious(*SOUND[command].split(), fails=True)
     assert (outcome.status, outcome.err.splitlines()[-1]) == (130, "qurious: interrupted")
     assert files(stored) == before
+
+
+def test_a_real_ctrl_c_ends_the_program_with_one_line(stored):
+    pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(
+        [sys.executable, "-m", "qurious", "infer", "bert", "--out", "out.jsonl"],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
+        **pipes,
+    ) as process:
+        assert process.stderr.readline().startswith(b"Using")
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read()) == (130, b"qurious: interrupted\n")
+    assert not list(stored.glob("*out*"))
