@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
-        if argv is None and args.command in ("train", "demo", "eval"):
+        if argv is None and args.command in ("train", "demo", "eval", "infer"):
             runtime.restart_with_huge_pages()
         if argv is None and args.command not in ("train", "demo"):  # a cycle there may hold a copy of the state
             runtime.collect_garbage_rarely()

@@ -3,7 +3,8 @@
 import concurrent.futures
 import functools
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -21,6 +22,8 @@ from qurious.models.model import Batch, Model, Weights
 Candidates = list[tuple[list[int], float]]  # token ids and score, best first
 # Beams in flight: enough to keep the products efficient, and no more, since every one reads its own cache.
 ROWS = {"cpu": 128, "gpu": 2048, "tpu": 2048}
+# XLA keeps much of a CPU step on one core, so a long job runs as two halves that fill each other's gaps.
+CPU_LANES = 2
 
 
 class Slots(NamedTuple):
@@ -50,8 +53,11 @@ class Engine:
         finished: Callable[[int], object] = lambda count: None,
     ) -> list[Candidates]:
         """`replicas` holds the weights once for each device to use; `finished` hears of progress."""
-        results: list[Candidates] = [[] for _ in examples]
+        results: dict[int, Candidates] = {}
         lengths = [max(len(example[name]) for name in self.layout.streams[:-1]) for example in examples]
+        if jax.default_backend() == "cpu" and len(replicas) == 1 and len(examples) >= ROWS["cpu"]:
+            replicas = [*replicas] * CPU_LANES
+        abandoned = threading.Event()
 
         def work(number: int) -> None:
             share, weights = range(number, len(examples), len(replicas)), replicas[number]
@@ -60,14 +66,22 @@ class Engine:
             with jax.default_device(device):
                 for shape, groups in schedule.plan([lengths[index] for index in share], most_slots):
                     queue = [[share[index] for index in group] for group in groups]
-                    self._drain(weights, shape, queue, examples, identities, results, finished)
+                    for done in self._drain(weights, shape, queue, examples, identities):
+                        if abandoned.is_set():
+                            return
+                        results.update(done)
+                        finished(len(done))
 
         if len(replicas) == 1:
             work(0)
         else:
             with concurrent.futures.ThreadPoolExecutor(len(replicas)) as pool:
-                list(pool.map(work, range(len(replicas))))
-        return results
+                try:
+                    for each in concurrent.futures.as_completed(pool.submit(work, n) for n in range(len(replicas))):
+                        each.result()
+                finally:
+                    abandoned.set()  # or a failure, or Ctrl-C, would wait for every example
+        return [results[index] for index in range(len(examples))]
 
     def _most_slots(self, weights: Weights, device: jax.Device, longest: int) -> int:
         slots = max(ROWS[device.platform] // max(self.options.width, 4), 1)
@@ -86,9 +100,9 @@ class Engine:
         queue: list[list[int]],
         examples: Sequence[Example],
         identities: Sequence[int],
-        results: list[Candidates],
-        finished: Callable[[int], object],
-    ) -> None:
+    ) -> Iterator[dict[int, Candidates]]:
+        """Yields the results of examples as they finish, by index."""
+
         def lay_out(group: Sequence[int]) -> dict[str, np.ndarray]:
             return self.layout.for_decoding([examples[i] for i in group], shape.group, shape.length, shape.tokens)
 
@@ -107,10 +121,8 @@ class Engine:
             now = slots.hypotheses
             active, sequences, scores = jax.device_get((now.active, now.done, now.done_scores))
             leaving = np.flatnonzero((tenants >= 0) & ~active)
-            for slot in leaving:
-                results[tenants[slot]] = self._candidates(sequences[slot], scores[slot])
+            yield {int(tenants[slot]): self._candidates(sequences[slot], scores[slot]) for slot in leaving}
             tenants[leaving] = -1
-            finished(len(leaving))
 
     def _candidates(self, sequences: np.ndarray, scores: np.ndarray) -> Candidates:
         best = np.argsort(-scores, kind="stable")[: self.options.n_best]

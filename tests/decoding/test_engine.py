@@ -88,6 +88,22 @@ def test_refilled_slots_give_what_a_slow_search_gives(config, options, monkeypat
         assert [score for _, score in texts] == pytest.approx([score for _, score in expected], abs=1e-4)
 
 
+def test_a_long_job_in_lanes_gives_the_same_and_stops_whole_when_one_fails(monkeypatch):
+    monkeypatch.setitem(engine.ROWS, "cpu", 16)
+    decode, many, counts = decoder(BERT, beams=1), EXAMPLES * 200, []
+    alone, in_lanes = ([texts[0][0] for texts in decode(each, range(len(each)))] for each in (EXAMPLES, many))
+    assert in_lanes == alone * 200
+
+    def fail_once(count):
+        counts.append(count)
+        if len(counts) == 10:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        decode(many, range(len(many)), fail_once)
+    assert sum(counts) < len(many) / 4
+
+
 def test_samples_follow_the_cut_distribution_and_their_own_seeds():
     sample = decoder(BERT, top_k=4, top_p=0.8, temperature=2.0, n_best=4, min_length=0)
     found = sample([EXAMPLES[0]] * 500, range(500))
