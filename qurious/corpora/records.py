@@ -84,6 +84,8 @@ def checked(schema: Schema, record: Mapping[str, Any], place: str, need_target: 
                 raise Unusable(f"{place}: the field {field!r} is empty; fill it in", f"empty {field}")
             clean[field] = ""
     if "answer_start" in fields:
+        if "answer" in clean:
+            clean["answer"] = clean["answer"].strip()
         if (start := _answer_start(clean, place)) is None:
             clean.pop("answer_start", None)
         else:

@@ -14,7 +14,7 @@ def locate_answer(record: Record) -> int | None:
     context, answer, hint = record["context"], record["answer"], record.get("answer_start")
     if hint is not None and hint >= 0 and context.startswith(answer, hint):
         return int(hint)
-    exact = re.escape(answer)
+    exact = r"\s".join(map(re.escape, re.split(r"\s", answer)))  # the passage may break the line inside it
     for pattern in (rf"(?<!\w){exact}(?!\w)", rf"(?i)(?<!\w){exact}(?!\w)", exact):
         if starts := [match.start() for match in re.finditer(pattern, context)]:
             return min(starts, key=lambda start: abs(start - (hint or 0)))

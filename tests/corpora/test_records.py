@@ -46,7 +46,8 @@ def test_the_first_of_several_answers_is_taken(answers):
 def test_answer_start_moves_to_the_nearest_occurrence(context, answer, stated):
     context += "."
     starts = [start for start in range(len(context)) if context.startswith(answer, start)]
-    record = checked(SQUAD, {"context": context, "answer": answer, "answer_start": stated}, "here", False)
+    record = checked(SQUAD, {"context": context, "answer": f"{answer} ", "answer_start": stated}, "here", False)
+    assert record["answer"] == answer
     assert record.get("answer_start") == min(starts, key=lambda start: abs(start - stated), default=None)
 
 

@@ -36,6 +36,7 @@ def test_an_answer_at_token_2000_stays_in_the_window():
     [
         ("Rome", 26, "Romeo left Rome, and then « Rome » fell."),
         ("Rome", None, "Romeo left « Rome » , and then Rome fell."),
+        ("then\u00a0Rome", None, "Romeo left Rome, and « then Rome » fell."),
         ("rome", None, "Romeo left « Rome » , and then Rome fell."),
     ],
 )
