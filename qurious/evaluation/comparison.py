@@ -46,13 +46,14 @@ def intervals(scores: Scores) -> dict[str, list[float]]:
     return {key: np.percentile(values, ENDS).tolist() for key, values in samples.items()}
 
 
-def mean_interval(key: str, systems: Sequence[Scores], less: Sequence[Scores] = ()) -> tuple[float, float]:
-    """The interval of several systems' mean score, less that of others. All are resampled on the same examples."""
-    everyone = [*systems, *less]
-    sums = np.split(_resampled(np.hstack([each.statistics for each in everyone])), len(everyone), axis=1)
-    samples = np.array([each.finish(own)[key] for each, own in zip(everyone, sums, strict=True)])
-    means = samples[: len(systems)].mean(0) - (samples[len(systems) :].mean(0) if less else 0)
-    low, high = np.percentile(means, ENDS).tolist()
+def mean_interval(key: str, seeds: Sequence[Scores], less: Sequence[Scores] = ()) -> tuple[float, float]:
+    """The interval of a mean over seeds, from resampling both them and the examples. `less` pairs with `seeds`."""
+    systems = [*seeds, *less]
+    sums = np.split(_resampled(np.hstack([each.statistics for each in systems])), len(systems), axis=1)
+    samples = np.array([each.finish(own)[key] for each, own in zip(systems, sums, strict=True)])
+    samples = samples[: len(seeds)] - samples[len(seeds) :] if less else samples
+    drawn = np.random.default_rng(SEED + 1).integers(len(seeds), size=samples.shape)
+    low, high = np.percentile(np.take_along_axis(samples, drawn, axis=0).mean(0), ENDS).tolist()
     return low, high
 
 

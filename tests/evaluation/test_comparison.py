@@ -38,14 +38,17 @@ def test_intervals_and_p_values_agree_with_scipy():
     assert 0.05 < second["p_values"]["rougeL"] == pytest.approx(test.pvalue, abs=0.05)
 
 
-def test_the_interval_of_a_gap_between_means_agrees_with_scipys_paired_one():
-    examples = corpus(0.7, 0.75, 0.6, 0.62)
+@pytest.mark.parametrize("accuracies", [(0.7, 0.6), (0.9, 0.7, 0.5, 0.6, 0.6, 0.6)])
+def test_the_interval_of_a_gap_covers_both_the_examples_and_the_seeds(accuracies):
+    examples, seeds, chance = corpus(*accuracies), len(accuracies) // 2, np.random.default_rng(1)
     references, *texts = zip(*examples, strict=True)
     systems = [score(each, references) for each in texts]
     values = np.array([[score([text], [row[0]]).values["rougeL"] for text in row[1:]] for row in examples])
-    gaps = values[:, :2].mean(1) - values[:, 2:].mean(1)
-    interval = stats.bootstrap([gaps], np.mean, method="percentile", rng=0).confidence_interval
-    assert mean_interval("rougeL", systems[:2], less=systems[2:]) == pytest.approx(interval, abs=0.3)
+    gaps = values[:, :seeds] - values[:, seeds:]
+    means = [chance.choice(chance.choice(gaps, len(gaps)), seeds, axis=1).mean() for _ in range(4000)]
+    low, high = np.percentile(means, [2.5, 97.5])
+    found = mean_interval("rougeL", systems[:seeds], less=systems[seeds:])
+    assert found == pytest.approx((low, high), abs=0.05 * (high - low))
 
 
 def test_nothing_depends_on_the_order_of_examples_or_on_the_other_systems():

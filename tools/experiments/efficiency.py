@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from experiments import stages
-from qurious.evaluation.comparison import mean_interval
+from qurious.evaluation.comparison import LABELS, mean_interval
 from qurious.evaluation.protocols import Scores
 from qurious.runs.directory import RunDirectory
 
@@ -15,16 +15,14 @@ ARMS = {"plain": "without pretraining", "questions": "with pretraining", "contro
 
 
 class Point(NamedTuple):
-    """The mean of the seeds' scores, its interval, and their standard deviation if there are several."""
+    """The mean of the seeds' scores, and its interval."""
 
     mean: float
     low: float
     high: float
-    deviation: float | None
 
     def __str__(self) -> str:
-        spread = "" if self.deviation is None else f" ± {self.deviation:.1f}"
-        return f"{self.mean:.1f}{spread} ({self.low:.1f} to {self.high:.1f})"
+        return "{:z.1f} ({:z.1f} to {:z.1f})".format(*self)
 
 
 Curve = dict[float, Point]  # by fraction of train
@@ -96,8 +94,7 @@ def _scores(args: argparse.Namespace, runs: Sequence[Path], baseline: bool = Fal
 
 def _point(metric: str, seeds: Sequence[Scores], less: Sequence[Scores] = ()) -> Point:
     values = [each.values[metric] - (less[seed].values[metric] if less else 0) for seed, each in enumerate(seeds)]
-    deviation = statistics.stdev(values) if len(values) > 1 else None
-    return Point(statistics.mean(values), *mean_interval(metric, seeds, less), deviation)
+    return Point(statistics.mean(values), *mean_interval(metric, seeds, less))
 
 
 def _plot(args: argparse.Namespace, curves: dict[str, Curve]) -> None:
@@ -105,10 +102,10 @@ def _plot(args: argparse.Namespace, curves: dict[str, Curve]) -> None:
 
     figure = Figure(figsize=(5.5, 4), layout="constrained")
     axes = figure.add_subplot(
-        xscale="log", xlabel="Share of the training data (%)", ylabel=args.metric, title=args.task
+        xscale="log", xlabel="Share of the training data (%)", ylabel=LABELS[args.metric], title=args.task
     )
     for arm, curve in curves.items():
-        shares, (means, lows, highs, _) = [100 * each for each in curve], zip(*curve.values(), strict=True)
+        shares, (means, lows, highs) = [100 * each for each in curve], zip(*curve.values(), strict=True)
         [line] = axes.plot(shares, means, "o-" if arm in ARMS.values() else "--", label=arm)
         axes.fill_between(shares, lows, highs, alpha=0.15, color=line.get_color(), linewidth=6 * (len(curve) == 1))
     axes.set_xticks(shares := [100 * each for each in args.fractions], [f"{each:g}" for each in shares])
