@@ -12,6 +12,9 @@ from typing import NoReturn
 
 from qurious import storage
 
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+ALIGNMENT_BYTES = 96  # what glibc adds to a request for memory on a cache line
+
 
 def restart_with_huge_pages() -> None:
     """XLA maps each step's scratch memory anew, and on a CPU the faults of 4 kB pages then cost up to a third.
@@ -38,6 +41,26 @@ def exit_at_once(status: int) -> NoReturn:
     os._exit(status)
 
 
+def run_programs_in_this_thread() -> None:
+    """A CPU program's scratch memory then comes from the main heap, the only one that can keep it."""
+    import jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def reuse_scratch_memory(size: int) -> None:
+    """For before each CPU step. glibc would return the last one's gigabytes to the system, to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = libc.sbrk.restype = ctypes.c_size_t
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)
+        end = libc.sbrk(0)
+        libc.free(ctypes.c_size_t(libc.malloc(ctypes.c_size_t(size + ALIGNMENT_BYTES))))
+        if libc.sbrk(0) - end > size // 4:  # the old place no longer holds it, and must not stay in memory
+            release_freed_memory()
+
+
 def release_freed_memory() -> None:
     """For around a compilation, a validation or a save, whose scratch memory no step will use again."""
     if platform.libc_ver()[0] == "glibc":
@@ -52,9 +75,11 @@ def cache_compiled_programs() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def compiler_options(device_kind: str) -> dict[str, str]:
-    """By default XLA orders a CPU program for concurrency, which takes gigabytes and gains no time."""
-    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if device_kind == "cpu" else {}
+def compiler_options(device_kind: str) -> dict[str, str | int]:
+    """By default XLA leaves AVX-512 half used, and orders a CPU program for concurrency, which takes gigabytes."""
+    if device_kind != "cpu":
+        return {}
+    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED", "xla_cpu_prefer_vector_width": 512}
 
 
 def ask_for_determinism() -> None:

@@ -55,9 +55,9 @@ class Compute:
     def constrain(self, x: Array, *axes: str | None) -> Array:
         return jax.lax.with_sharding_constraint(x, self.sharding(axes, x.shape)) if self.distributed else x
 
-    def product(self, x: Float[Array, "*rows i"], kernel: Float[Array, "i o"]) -> Float[Array, "*rows o"]:
-        """`x @ kernel` at the run's precision, in the type of `x`."""
-        return _product(self, x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
+    def product(self, x: Float[Array, "*rows i"], kernel: Array, turned: bool = False) -> Float[Array, "*rows o"]:
+        """`x @ kernel`, or with `turned` `x @ kernel.T`, at the run's precision and in the type of `x`."""
+        return _product(self, turned, x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
 
     def einsum(self, formula: str, a: Array, b: Array, dtype: jnp.dtype) -> Array:
         a, b = a.astype(self.precision), b.astype(self.precision)
@@ -65,23 +65,31 @@ class Compute:
         return jnp.einsum(formula, a, b, precision=exact, preferred_element_type=dtype)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _product(compute: Compute, x: Array, kernel: Array) -> Array:
-    return compute.einsum("ni,io->no", x, kernel, x.dtype)
+def stored(x: Array) -> Array:
+    """`x`, written out in row order. XLA's CPU back end would fold a transposition into a slow fp32 product."""
+    return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
 
 
-def _product_forward(compute: Compute, x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    return _product(compute, x, kernel), (x.astype(compute.precision), kernel)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _product(compute: Compute, turned: bool, x: Array, kernel: Array) -> Array:
+    return compute.einsum("ni,oi->no" if turned else "ni,io->no", x, kernel, x.dtype)
 
 
-def _product_backward(compute: Compute, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    """Keeps the kernel's gradient in fp32, and spares the CPU its slow transposed product."""
+def _product_forward(compute: Compute, turned: bool, x: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+    return _product(compute, turned, x, kernel), (x.astype(compute.precision), kernel)
+
+
+def _product_backward(compute: Compute, turned: bool, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    """Keeps the kernel's gradient in fp32. A CPU transposes the narrower of its two factors first."""
     x, kernel = saved
-    transposed = jax.lax.optimization_barrier(x.T) if compute.platform == "cpu" else x.T
-    return (
-        compute.einsum("no,io->ni", grad, kernel, grad.dtype),
-        compute.einsum("in,no->io", transposed, grad, kernel.dtype),
-    )
+    left, right = (grad, x) if turned else (x, grad)
+    if compute.platform != "cpu":
+        outer = compute.einsum("ni,no->io", left, right, kernel.dtype)
+    elif left.shape[1] <= right.shape[1]:
+        outer = compute.einsum("in,no->io", stored(left.astype(grad.dtype).T), right, kernel.dtype)
+    else:
+        outer = stored(compute.einsum("on,ni->oi", stored(right.astype(grad.dtype).T), left, kernel.dtype)).T
+    return _product(compute, not turned, grad, kernel), outer
 
 
 _product.defvjp(_product_forward, _product_backward)

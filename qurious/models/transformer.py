@@ -171,7 +171,7 @@ class Transformer(Model):
         if head.transform is not None and head.norm is not None:
             x = head.norm(activate(config.activation, head.transform(x)))
         x = x * config.width**-0.5 if config.scaled_output else x
-        logits = self.compute.einsum("ni,vi->nv", x, self._words(head), x.dtype).astype(jnp.float32)
+        logits = self.compute.product(x, self._words(head), turned=True).astype(jnp.float32)
         logits = logits if head.bias is None else logits + head.bias[...]
         logits = jnp.where(jnp.arange(logits.shape[-1]) < config.vocabulary_size, logits, MASKED)
         return self.compute.constrain(logits, "batch", "vocab")

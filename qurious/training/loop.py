@@ -30,6 +30,7 @@ def train(given: Given) -> None:
     if not asked.job.model_dir:
         raise UserError("MODEL_DIR is not set; add --gin.MODEL_DIR=runs/NAME")
     runtime.cache_compiled_programs()
+    runtime.run_programs_in_this_thread()
     directory = RunDirectory(asked.job.model_dir)
     stored = directory.describe()
     if asked.hardware.deterministic or (stored and stored.settings.hardware.deterministic):
@@ -129,6 +130,8 @@ class Trainer:
                 self.compiled[shape] = self.step.lower(self.state, batch, clock).compile()
                 hosts.gather(lambda: None)  # one may have had it cached, and Gloo waits only 30 s for a connection
                 runtime.release_freed_memory()
+        if jax.default_backend() == "cpu":
+            runtime.reuse_scratch_memory(self.compiled[shape].memory_analysis().temp_size_in_bytes)
         self.state, outcome = self.compiled[shape](self.state, batch, clock)
         self.progress.step = number
         self.pending.append((outcome, lengths))

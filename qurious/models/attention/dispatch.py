@@ -33,7 +33,8 @@ def attend(
         both = compute.spec(("batch", "heads"), (tokens, heads))
         specs = (both, PartitionSpec(both[1]), PartitionSpec(both[0]), both)
         local = jax.shard_map(local, mesh=compute.mesh, in_specs=specs, out_specs=both, check_vma=False)
-    return local(projections, bias, spans, seeds)
+    narrow = tuple(x.astype(compute.precision) for x in projections)
+    return local(narrow, bias, spans, seeds).astype(projections[0].dtype)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))  # traced once, however many layers call it

@@ -47,16 +47,17 @@ class Tile(NamedTuple):
 Running = tuple[Array, Array, Array]  # the weighted sum of values, the largest score, the softmax's divisor
 
 
-def product(a: Array, b: Array) -> Array:
+def product(a: Array, b: Array, turned: bool = False) -> Array:
+    """`a @ b`, or with `turned` `a @ b.mT`, at the precision of `b`."""
     batch = tuple(range(a.ndim - 2))
     exact = "highest" if b.dtype == jnp.float32 else None
-    axes = (((a.ndim - 1,), (a.ndim - 2,)), (batch, batch))
+    axes = (((a.ndim - 1,), (a.ndim - 2 + turned,)), (batch, batch))
     return jax.lax.dot_general(a.astype(b.dtype), b, axes, exact, preferred_element_type=jnp.float32)
 
 
 def _scores(tile: Tile, options: Options) -> tuple[Array, Array | float]:
     """Masked scores, and the factor by which dropout multiplies each weight."""
-    scores = product(tile.q, tile.k.mT) * (options.scale * LOG2_E)
+    scores = product(tile.q, tile.k, turned=True) * (options.scale * LOG2_E)
     if tile.bias is not None:
         scores += tile.bias * LOG2_E
     keys = (tile.first_key + jnp.arange(tile.k.shape[-2]))[None, :]
@@ -93,7 +94,7 @@ def backward(tile: Tile, grad: Array, log_divisor: Array, delta: Array, options:
     """The weights after dropout, and the gradient of the scores. `delta` is `sum(grad * output)`."""
     scores, factor = _scores(tile, options)
     weights = jnp.exp2(scores - log_divisor[..., None])
-    return weights * factor, weights * (product(grad, tile.v.mT) * factor - delta[..., None])
+    return weights * factor, weights * (product(grad, tile.v, turned=True) * factor - delta[..., None])
 
 
 def key_blocks(spans: Spans, queries: int, block: int, keys: int) -> tuple[Array, Array]:
