@@ -41,6 +41,13 @@ def exit_at_once(status: int) -> NoReturn:
     os._exit(status)
 
 
+def memory_bytes() -> int:
+    """The machine's memory, or its container's."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    allowed = limit.read_text().strip() if limit.exists() else "max"
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if allowed == "max" else int(allowed)
+
+
 def run_programs_in_this_thread() -> None:
     """A CPU program's scratch memory then comes from the main heap, the only one that can keep it."""
     import jax

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.layout import Layout, with_layout_constraint
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
@@ -65,11 +66,6 @@ class Compute:
         return jnp.einsum(formula, a, b, precision=exact, preferred_element_type=dtype)
 
 
-def stored(x: Array) -> Array:
-    """`x`, written out in row order. XLA's CPU back end would fold a transposition into a slow fp32 product."""
-    return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
-
-
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _product(compute: Compute, turned: bool, x: Array, kernel: Array) -> Array:
     return compute.einsum("ni,oi->no" if turned else "ni,io->no", x, kernel, x.dtype)
@@ -80,15 +76,12 @@ def _product_forward(compute: Compute, turned: bool, x: Array, kernel: Array) ->
 
 
 def _product_backward(compute: Compute, turned: bool, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    """Keeps the kernel's gradient in fp32. A CPU transposes the narrower of its two factors first."""
+    """Keeps the kernel's gradient in fp32."""
     x, kernel = saved
-    left, right = (grad, x) if turned else (x, grad)
-    if compute.platform != "cpu":
-        outer = compute.einsum("ni,no->io", left, right, kernel.dtype)
-    elif left.shape[1] <= right.shape[1]:
-        outer = compute.einsum("in,no->io", stored(left.astype(grad.dtype).T), right, kernel.dtype)
-    else:
-        outer = stored(compute.einsum("on,ni->oi", stored(right.astype(grad.dtype).T), left, kernel.dtype)).T
+    left, right = (grad.T, x) if turned else (x.T, grad)
+    if compute.platform == "cpu":  # XLA would fold the transposition into a product at half the speed
+        left = with_layout_constraint(left.astype(grad.dtype), Layout((0, 1)))
+    outer = compute.einsum("in,no->io", left, right, kernel.dtype)
     return _product(compute, not turned, grad, kernel), outer
 
 

@@ -1,4 +1,4 @@
-"""Warm starts against transformers, in fp32."""
+"""Warm starts in fp32 against transformers in fp64, whose own rounding then adds nothing."""
 
 import functools
 
@@ -53,7 +53,7 @@ def test_states_and_logits_match_transformers_packed_and_alone(name):
     config, vocabulary = family(origin.settings).config, origin.vocabulary
     model = Transformer(config, Compute(mesh=Mesh(np.array(jax.devices()[:1]), ("data",)), scan=True))
     weights = origin.weights(model, 0)
-    peer, tokenizer = reference(name, weights, config), transformers.AutoTokenizer.from_pretrained(name)
+    peer, tokenizer = reference(name, weights, config).double(), transformers.AutoTokenizer.from_pretrained(name)
     examples = [
         {
             "inputs": np.array(tokenizer(source.strip(), truncation=True, max_length=512).input_ids),
@@ -77,7 +77,7 @@ def test_states_and_logits_match_transformers_packed_and_alone(name):
         expected = out.encoder_last_hidden_state[0].numpy(), out.logits[0].numpy()
         for side, wanted in enumerate(expected):
             length, width = wanted.shape
-            # RoBERTa's logits are at fp32's limit: transformers' own differ from its fp64 ones by 1e-4.
+            # RoBERTa's logits are at fp32's limit: transformers' own in fp32 are 1e-4 off.
             close = {"atol": 2e-4 if side and config.family == "roberta" else 1e-4, "rtol": 0}
             np.testing.assert_allclose(packed[side][starts[side] :][:length, :width], wanted, **close)
             if number == 2:

@@ -34,6 +34,8 @@ def run(args: argparse.Namespace) -> Result:
         for peer in args.peers:
             for batch in args.batches or ([32] if device["platform"] == "cpu" else [256, 512]):
                 precision = "int8" if peer.endswith("int8") else device["precision"]
+                if peer == "ctranslate2" and device["platform"] == "cpu":
+                    precision = "float32"  # it has bf16 only on a GPU
                 function, name = transformers if peer == "transformers" else ctranslate2, f"{peer}, batch {batch}"
                 arguments = work | {"folder": folder, "batch": batch, "precision": precision}
                 peers[name] = measuring.apart(function, measuring.TUNED_MALLOC, **arguments)
