@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from qurious import runtime
 from qurious.data.formatting import Example
 from qurious.data.layouts import Layout
 from qurious.data.vocabulary import Vocabulary
@@ -39,8 +40,9 @@ class Engine:
         self.steps, self.end, self.banned = options.max_length, vocabulary.end, vocabulary.banned
         self._begin = functools.partial(search.begin, options, steps=self.steps, start=vocabulary.start, end=self.end)
         self._empty = jax.jit(self._empty_slots, static_argnames="shape")
-        self._admit = jax.jit(self._admit_group, donate_argnames="slots", static_argnames="shape")
-        self._advance = jax.jit(self._advance_until, donate_argnames="slots")
+        jit = functools.partial(jax.jit, compiler_options=runtime.compiler_options(jax.default_backend()))
+        self._admit = jit(self._admit_group, donate_argnames="slots", static_argnames="shape")
+        self._advance = jit(self._advance_until, donate_argnames="slots")
         self._encode = jax.jit(
             lambda weights, batch, length: model.bind(weights).encode(batch, length), static_argnums=2
         )

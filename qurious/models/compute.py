@@ -66,6 +66,11 @@ class Compute:
         return jnp.einsum(formula, a, b, precision=exact, preferred_element_type=dtype)
 
 
+def stored(x: Array) -> Array:
+    """Has a CPU write `x` out in row order. XLA would fold a transposition into the next product, and drop to fp32."""
+    return with_layout_constraint(x, Layout(tuple(range(x.ndim)))) if jax.default_backend() == "cpu" else x
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _product(compute: Compute, turned: bool, x: Array, kernel: Array) -> Array:
     return compute.einsum("ni,oi->no" if turned else "ni,io->no", x, kernel, x.dtype)
@@ -78,10 +83,8 @@ def _product_forward(compute: Compute, turned: bool, x: Array, kernel: Array) ->
 def _product_backward(compute: Compute, turned: bool, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     """Keeps the kernel's gradient in fp32."""
     x, kernel = saved
-    left, right = (grad.T, x) if turned else (x.T, grad)
-    if compute.platform == "cpu":  # XLA would fold the transposition into a product at half the speed
-        left = with_layout_constraint(left.astype(grad.dtype), Layout((0, 1)))
-    outer = compute.einsum("in,no->io", left, right, kernel.dtype)
+    left, right = (grad, x) if turned else (x.astype(grad.dtype), grad)
+    outer = compute.einsum("in,no->io", stored(left.T), right, kernel.dtype)
     return _product(compute, not turned, grad, kernel), outer
 
 

@@ -9,17 +9,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
-from qurious.models.attention.tiles import MASKED
-from qurious.models.compute import Compute
+from qurious.models.attention.tiles import MASKED, product
+from qurious.models.compute import stored
 
-KeysAndValues = tuple[Float[Array, "examples heads keys width"], Float[Array, "examples heads keys width"]]
+# Keys lie transposed, which halves the time that a CPU takes to read them.
+KeysAndValues = tuple[Float[Array, "examples heads width keys"], Float[Array, "examples heads keys width"]]
 
 
 def empty(layers: int, shape: tuple[int, int, int, int, int], dtype: jnp.dtype) -> PyTree:
     examples, heads, steps, beams, width = shape
     flat = (examples, heads, steps * beams, width)  # as attention reads it; a reshape would make XLA copy it
     return {
-        "layers": [(jnp.zeros(flat, dtype), jnp.zeros(flat, dtype)) for _ in range(layers)],
+        "layers": [(jnp.zeros(flat, dtype).mT, jnp.zeros(flat, dtype)) for _ in range(layers)],
         "writers": jnp.zeros((examples, beams, steps), jnp.int32),
         "tick": jnp.zeros((), jnp.int32),
     }
@@ -27,16 +28,15 @@ def empty(layers: int, shape: tuple[int, int, int, int, int], dtype: jnp.dtype) 
 
 def by_example(kv: Float[Array, "tokens heads 2 width"], rows: Int[Array, "examples keys"]) -> KeysAndValues:
     """Unpacks the encoder's keys and values. An example's beams all read this one copy."""
-    return kv[:, :, 0][rows].swapaxes(1, 2), kv[:, :, 1][rows].swapaxes(1, 2)
+    keys, values = (stored(kv[:, :, part][rows].swapaxes(1, 2)) for part in range(2))
+    return stored(keys.mT), values
 
 
 class Step:
     """Serves the layers in order, and collects their new caches."""
 
-    def __init__(
-        self, compute: Compute, scale: float, state: PyTree, parents: Array, positions: Array, bias: Array | None
-    ) -> None:
-        self.compute, self.scale = compute, scale
+    def __init__(self, scale: float, state: PyTree, parents: Array, positions: Array, bias: Array | None) -> None:
+        self.scale = scale
         self.old, self.new = iter(state["layers"]), []  # type: ignore[var-annotated]
         self.examples, self.beams, steps = state["writers"].shape
         self.row, own = state["tick"], jnp.arange(self.beams)
@@ -49,15 +49,14 @@ class Step:
             self.mask += jnp.repeat(bias[:, jnp.maximum(bias.shape[1] // 2 - age, 0)], self.beams, axis=1)[:, None]
 
     def within(self, qkv: Float[Array, "tokens heads 3 width"]) -> Array:
-        keys, values = (
-            jax.lax.dynamic_update_slice_in_dim(cache, self._by_example(qkv[:, :, part]), self.row * self.beams, 2)
-            for part, cache in enumerate(next(self.old), 1)
-        )
+        (keys, values), at = next(self.old), self.row * self.beams
+        keys = jax.lax.dynamic_update_slice_in_dim(keys, self._by_example(qkv[:, :, 1]).mT, at, 3)
+        values = jax.lax.dynamic_update_slice_in_dim(values, self._by_example(qkv[:, :, 2]), at, 2)
         self.new.append((keys, values))
         return self._attend(qkv[:, :, 0], (keys, values), self.mask)
 
     def across(self, source: KeysAndValues, lengths: Int[Array, " examples"], q: Array) -> Array:
-        real = jnp.arange(source[0].shape[2]) < lengths[:, None, None, None]
+        real = jnp.arange(source[1].shape[2]) < lengths[:, None, None, None]
         return self._attend(q[:, :, 0], source, jnp.where(real, 0.0, MASKED))
 
     def state(self) -> PyTree:
@@ -67,9 +66,5 @@ class Step:
         return x.reshape(self.examples, self.beams, *x.shape[1:]).swapaxes(1, 2)
 
     def _attend(self, q: Array, source: KeysAndValues, mask: Array) -> Array:
-        exact = "highest" if self.compute.precision == "float32" else None
-        scores = jnp.einsum(
-            "ehbw,ehkw->ehbk", self._by_example(q), source[0], precision=exact, preferred_element_type=jnp.float32
-        )
-        weights = jax.nn.softmax(scores * self.scale + mask).astype(q.dtype)
-        return jnp.einsum("ehbk,ehkw->ehbw", weights, source[1], precision=exact).swapaxes(1, 2).reshape(q.shape)
+        weights = jax.nn.softmax(product(self._by_example(q), source[0]) * self.scale + mask)
+        return product(weights, source[1]).astype(q.dtype).swapaxes(1, 2).reshape(q.shape)

@@ -121,7 +121,7 @@ class Transformer(Model):
         self, memory: PyTree, state: PyTree, tokens: Array, parents: Array, positions: Array
     ) -> tuple[Array, PyTree]:
         stack, scale = self._decoder, self._options().scale
-        cache = kv_cache.Step(self.compute, scale, state, parents, positions, self._bias(stack, causal=True))
+        cache = kv_cache.Step(scale, state, parents, positions, self._bias(stack, causal=True))
         x = self._embed(stack, tokens.ravel(), jnp.repeat(positions, tokens.shape[1]), None)
         for own, cross, source in zip(stack.layers, self.cross, memory["layers"], strict=True):
             x = own.attention(x, cache.within)

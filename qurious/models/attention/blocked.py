@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PyTree
 
 from qurious.models.attention import tiles
 from qurious.models.attention.tiles import Options, Spans, Tile
+from qurious.models.compute import stored
 
 BLOCK = 64  # queries in a tile
 WIDE, NARROW = 128, 32  # keys in a tile: wide ones use a CPU well, and narrow ones finish a span with little waste
@@ -29,11 +30,6 @@ def attend(
     return _flash(options, projections, None if bias is None else _strip(bias), spans, seeds)
 
 
-def _stored(x: Array) -> Array:
-    """`x` in row order. A CPU gives a product its fast kernel only then."""
-    return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
-
-
 def _rows(x: Array, first: Array, size: int) -> Array:
     """A run of tokens, with the heads in front."""
     return jax.lax.dynamic_slice_in_dim(x, first, size).swapaxes(0, 1)
@@ -42,7 +38,7 @@ def _rows(x: Array, first: Array, size: int) -> Array:
 def _part(bits: Array, part: int, first: Array, size: int) -> Float[Array, "heads size width"]:
     _, heads, parts, width = bits.shape
     rows = jax.lax.dynamic_slice(bits, (first, 0, part % parts, 0), (size, heads, 1, width))
-    return _stored(rows[:, :, 0].swapaxes(0, 1)).view(jnp.bfloat16 if bits.itemsize == 2 else jnp.float32)
+    return stored(rows[:, :, 0].swapaxes(0, 1).view(jnp.bfloat16 if bits.itemsize == 2 else jnp.float32))
 
 
 def _tokens(blocks: Float[Array, "blocks heads block width"]) -> Float[Array, "tokens heads width"]:
@@ -110,9 +106,9 @@ def _backward(options: Options, saved: tuple[Operands, Array, Array], grads: Arr
 
     def row(totals: tuple, each: tuple[Array, Array, Array]) -> tuple[tuple, Array]:
         i, out, log_divisor = each
-        q, grad = _part(of.projections[0], 0, i * BLOCK, BLOCK), _stored(_rows(wide, i * BLOCK, BLOCK))
+        q, grad = _part(of.projections[0], 0, i * BLOCK, BLOCK), stored(_rows(wide, i * BLOCK, BLOCK))
         delta = (grad * out).sum(-1)
-        turned_q, turned_grad = (_stored(x.astype(jnp.float32).mT).astype(q.dtype) for x in (q, grad))
+        turned_q, turned_grad = (stored(x.astype(jnp.float32).mT).astype(q.dtype) for x in (q, grad))
 
         def visit(tile: Tile, sums: tuple) -> tuple:
             dq, dk, dv, dbias = sums
