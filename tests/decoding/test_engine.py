@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qurious.data.layouts import Packed
-from qurious.decoding import engine, schedule
+from qurious.decoding import engine, schedule, search
 from qurious.decoding.options import Search
 from qurious.models.compute import Compute
 from qurious.models.config import TransformerConfig
@@ -131,3 +131,13 @@ def test_the_schedule_fits_each_input_in_once(lengths, slots):
             )
             seen += group
     assert sorted(seen) == list(range(len(lengths)))
+
+
+@given(st.integers(0, 99), st.integers(0, 1280 - 4))
+def test_beams_take_the_best_words_of_a_large_vocabulary_however_close_they_lie(seed, cluster):
+    log_probs = -np.random.default_rng(seed).random((1, 4, 1280), np.float32)
+    log_probs[0, 0, cluster : cluster + seed % 5] += 1
+    log_probs[..., END] = -9
+    options = Search(beams=4)
+    found = search.extend(options, search.begin(options, np.zeros(1, np.int32), STEPS, START, END), log_probs, END, ())
+    assert found.last[0].tolist() == np.argsort(-log_probs[0, 0])[:4].tolist()

@@ -29,6 +29,7 @@ def run(args: argparse.Namespace) -> Result:
     work = {"location": args.model, "count": args.inputs, "repeats": args.repeats}
     ours, peers = measuring.apart(qurious, **work), {}
     _show("qurious", ours)
+    print(f"    {ours['first_pass']:,.1f} sequences/s in the first pass", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         measuring.apart(export, location=args.model, folder=folder)
         for peer in args.peers:
@@ -86,8 +87,6 @@ def export(location: str, folder: str) -> Result:
 
 def qurious(location: str, count: int, repeats: int) -> Result:
     """From records to texts through `qurious.load`. The peers are given their tokens ready made."""
-    import jax
-
     import qurious
 
     run, records, _ = _work(location, count)
@@ -96,9 +95,10 @@ def qurious(location: str, count: int, repeats: int) -> Result:
     def generate() -> list[str]:
         return generator.generate(records, beams=4)
 
-    # A CPU's pass is long, so it gets no first one, and pays for loading its compiled programs on the clock.
-    warm = generate if jax.default_backend() != "cpu" else lambda: generator.replicas
-    return _timed(generate, warm, run, records, repeats) | measuring.device_memory()
+    start = time.perf_counter()
+    generate()
+    first = len(records) / (time.perf_counter() - start)  # with the weights to load, and programs to compile or load
+    return _timed(generate, lambda: None, run, records, repeats) | measuring.device_memory() | {"first_pass": first}
 
 
 def _by_length(examples: list[Any], size: int, generate: Callable[[list[list[int]]], list[str]]) -> list[str]:

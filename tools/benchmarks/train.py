@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Result:
     device = measuring.apart(measuring.device)
     cpu = device["platform"] == "cpu"
-    period, warm, windows = (1, 1, args.windows or 4) if cpu else (10, 2, args.windows or 8)
+    period, warm, windows = (1, 2, args.windows or 4) if cpu else (10, 2, args.windows or 8)
     print(f"{device['device']}: {device['flops'] / 1e9:,.0f} GFLOP/s in {device['precision']} products", flush=True)
     settings = [
         f"DATA={args.data}" if args.data else f"CACHE={args.cache}",

@@ -107,12 +107,12 @@ def measure(folder: str, tokens: float, batches: int, mode: str) -> Result:
         optimizer.step()
         optimizer.zero_grad()
 
-    # A GPU first sees every shape, so that it is timed with all its kernels compiled and tuned.
+    # It first sees every shape, so that it is timed with its kernels compiled and tuned, and its memory in hand.
     groups = _groups(split, tokens, min(batches, 16))
     ready = [
         _batch([split[i] for i in group], vocabulary.start, vocabulary.pad, 8 if gpu else 1, device) for group in groups
     ]
-    for batch in ready * 3 if gpu else ready[-1:] if mode == "eager" else [ready[0], ready[-1]]:
+    for batch in ready * (3 if gpu else 1):
         step(batch)
     real = [int(batch["attention_mask"].sum() + (batch["labels"] >= 0).sum()) for batch in ready]
     windows = [range(len(ready))] * (batches // len(ready)) if gpu else [[index] for index in range(len(ready))]
