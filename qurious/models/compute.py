@@ -84,7 +84,8 @@ def _product_backward(compute: Compute, turned: bool, saved: tuple[Array, Array]
     """Keeps the kernel's gradient in fp32."""
     x, kernel = saved
     left, right = (grad, x) if turned else (x.astype(grad.dtype), grad)
-    outer = compute.einsum("in,no->io", stored(left.T), right, kernel.dtype)
+    left = left.T if compute.distributed else stored(left.T)  # a mesh would gather all of it to fix its layout
+    outer = compute.einsum("in,no->io", left, right, kernel.dtype)
     return _product(compute, not turned, grad, kernel), outer
 
 
