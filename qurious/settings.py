@@ -91,7 +91,7 @@ class Hardware:
     accumulation: Count | None = None
     remat: bool = False
     scan: bool = False
-    attention: Literal["blocked", "fused", "splash"] | None = None
+    attention: Literal["blocked", "whole", "fused", "splash"] | None = None
     deterministic: bool = False
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from qurious import runtime
+from qurious import memory
 from qurious.cli.main import main
 
-runtime.collect_garbage_rarely()
+memory.collect_garbage_rarely()
 os.environ.update(NO_GCE_CHECK="true", TPU_SKIP_MDS_QUERY="1")
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("quick")

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from qurious import runtime
+from qurious import memory, runtime
 from qurious.cli.flags import add_action, spell_out_overrides
 from qurious.errors import UserError
 
@@ -49,9 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         if argv is None and args.command in ("train", "demo", "eval", "infer"):
-            runtime.restart_with_huge_pages()
+            memory.restart_with_huge_pages()
         if argv is None and args.command not in ("train", "demo"):  # a cycle there may hold a copy of the state
-            runtime.collect_garbage_rarely()
+            memory.collect_garbage_rarely()
         args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:

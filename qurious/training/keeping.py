@@ -2,7 +2,7 @@
 
 import jax
 
-from qurious import hosts, runtime
+from qurious import hosts, memory
 from qurious.errors import UserError
 from qurious.runs.checkpoints import Checkpoints, Damaged, Progress
 from qurious.runs.directory import RunDirectory
@@ -37,11 +37,11 @@ class Keeper:
         """In the background, unless the state is large and in the host's memory: it would then stand there thrice."""
         large = jax.default_backend() == "cpu" and sum(x.nbytes for x in jax.tree.leaves(state)) > LARGE_STATE_BYTES
         if large:
-            runtime.release_freed_memory()
+            memory.release_freed()
         self.checkpoints.save(state, progress)
         if large:
             self.checkpoints.wait()
-            runtime.release_freed_memory()
+            memory.release_freed()
 
     def is_milestone(self, step: int) -> bool:
         return self.job.keep_period is not None and step % self.job.keep_period == 0

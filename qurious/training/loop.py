@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from qurious import hosts, runtime
+from qurious import hosts, memory, runtime
 from qurious.errors import UserError
 from qurious.models.model import Batch
 from qurious.runs import ginfiles, preparation
@@ -30,7 +30,7 @@ def train(given: Given) -> None:
     if not asked.job.model_dir:
         raise UserError("MODEL_DIR is not set; add --gin.MODEL_DIR=runs/NAME")
     runtime.cache_compiled_programs()
-    runtime.run_programs_in_this_thread()
+    memory.run_programs_in_this_thread()
     directory = RunDirectory(asked.job.model_dir)
     stored = directory.describe()
     if asked.hardware.deterministic or (stored and stored.settings.hardware.deterministic):
@@ -129,9 +129,9 @@ class Trainer:
             with self.meter.paused():
                 self.compiled[shape] = self.step.lower(self.state, batch, clock).compile()
                 hosts.gather(lambda: None)  # one may have had it cached, and Gloo waits only 30 s for a connection
-                runtime.release_freed_memory()
+                memory.release_freed()
         if jax.default_backend() == "cpu":
-            runtime.reuse_scratch_memory(self.compiled[shape].memory_analysis().temp_size_in_bytes)
+            memory.reuse_scratch(self.compiled[shape].memory_analysis().temp_size_in_bytes)
         self.state, outcome = self.compiled[shape](self.state, batch, clock)
         self.progress.step = number
         self.pending.append((outcome, lengths))
@@ -153,9 +153,9 @@ class Trainer:
 
     def _validate(self) -> dict[str, float]:
         assert self.validator is not None
-        runtime.release_freed_memory()
+        memory.release_freed()
         scores, progress = self.validator(self.state["weights"]), self.progress
-        runtime.release_freed_memory()
+        memory.release_freed()
         goodness, progress.stale = self.validator.goodness(scores), progress.stale + 1
         if np.isfinite(goodness) and (progress.best_score is None or goodness >= progress.best_score):
             progress.stale = progress.stale if goodness == progress.best_score else 0

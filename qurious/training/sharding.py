@@ -7,16 +7,16 @@ import jax
 from jax.experimental import mesh_utils
 from jax.sharding import Mesh
 
-from qurious import runtime
 from qurious.errors import UserError, unknown
 from qurious.families import Family
+from qurious.memory import capacity
 from qurious.models.compute import Compute
 from qurious.settings import Hardware
 
 AXES = ("data", "fsdp", "tensor")
 RULES = {"batch": ("data", "fsdp"), "embed": ("fsdp",), "heads": ("tensor",), "mlp": ("tensor",), "vocab": ("tensor",)}
 STATE_BYTES = 16  # for each parameter: the weight, its gradient and Adam's two moments
-CPU_BYTES = 12 << 30  # at most; larger microbatches are no faster
+CPU_BYTES = 12 << 30  # the most that a run plans for, however large the machine
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Placement:
 def device_memory() -> int:
     """A CPU reports no limit, and leaves half of its memory to other programs."""
     stats = jax.local_devices()[0].memory_stats()
-    return (stats or {}).get("bytes_limit") or min(runtime.memory_bytes() // 2, CPU_BYTES)
+    return (stats or {}).get("bytes_limit") or min(capacity() // 2, CPU_BYTES)
 
 
 def parameters(family: Family) -> int:

@@ -1,9 +1,13 @@
-"""Each back end against attention written out with a full matrix of scores."""
+"""Each back end against attention written out with a full matrix of scores, in fp64."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from qurious.models.attention import fused, selection, tiles
 from qurious.models.attention.dispatch import attend
@@ -40,6 +44,23 @@ def plain(options, projections, spans, bias, seeds):
     return jnp.einsum("hqk,khw->qhw", weights, v)
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def results(backend, options, projections, bias, spans, seeds):
+    def loss(projections, bias):
+        function = functools.partial(attend, Compute(attention=backend)) if backend else plain
+        out = function(options, projections, spans, bias, seeds)
+        return jnp.sin(out).sum(), out
+
+    return jax.tree.leaves(jax.grad(loss, (0, 1), has_aux=True)(projections, bias))
+
+
+def check(backend, options, projections, bias, *rest):
+    with jax.enable_x64():
+        exact = results(None, options, *jax.tree.map(np.float64, (projections, bias)), *rest)
+    for found, expected in zip(results(backend, options, projections, bias, *rest), exact, strict=True):
+        np.testing.assert_allclose(found, expected, atol=3e-5, rtol=2e-5)
+
+
 @pytest.mark.parametrize(
     ("backend", "kind", "biased", "rate"),
     [
@@ -53,18 +74,19 @@ def plain(options, projections, spans, bias, seeds):
 )
 def test_outputs_and_gradients_match_plain_attention(backend, kind, biased, rate):
     projections, bias, spans, seeds = case(kind, biased)
-    options = Options(0.25, rate, kind == "causal", longest=290)
+    check(backend, Options(0.25, rate, kind == "causal", longest=290), projections, bias, spans, seeds)
 
-    def results(function):
-        def loss(projections, bias):
-            out = function(options, projections, spans, bias, seeds)
-            return jnp.sin(out).sum(), out
 
-        return jax.tree.leaves(jax.jit(jax.grad(loss, (0, 1), has_aux=True))(projections, bias))
-
-    ours = results(lambda *arguments: attend(Compute(attention=backend), *arguments))
-    for found, expected in zip(ours, results(plain), strict=True):
-        np.testing.assert_allclose(found, expected, atol=3e-5, rtol=2e-5)
+@given(st.lists(st.integers(1, 512) | st.sampled_from([1, 127, 128, 129, 192, 193, 320, 321, 512]), max_size=12))
+@example([512, 128])
+@example([100, 28, 500, 12])
+def test_whole_examples_match_plain_attention_wherever_they_lie(lengths):
+    lengths, tokens, random = np.array(lengths, int), 640, np.random.default_rng(0)
+    lengths = lengths[lengths.cumsum() <= tokens]
+    edges = (np.repeat(edge, lengths) for edge in (lengths.cumsum() - lengths, lengths.cumsum()))
+    spans = Spans(*(np.pad(edge, (0, tokens - len(edge))).astype(np.int32) for edge in edges))
+    qkv, bias = (random.standard_normal(shape, np.float32) for shape in [(tokens, 2, 3, 16), (2, 41)])
+    check("whole", Options(0.25, 0.2), (qkv,), bias, spans, fold(jnp.uint32(1), jnp.arange(tokens)))
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ BERT = TransformerConfig(vocabulary_size=20, width=32, layers=1, heads=2, head_w
 # T5 does not scale its scores, so smaller weights give it the same softness of attention.
 T5 = dataclasses.replace(BERT, family="t5", shared=False, max_distance=32, init_std=0.1, activation="gelu_new")
 PLAIN = Compute(dropout=0.1, attention_dropout=0.1)
-CPU = dataclasses.replace(PLAIN, precision="bfloat16")
+CPU = dataclasses.replace(PLAIN, precision="bfloat16", attention="whole")
 GPU = dataclasses.replace(PLAIN, precision="bfloat16", platform="gpu", attention="fused")
 random = np.random.default_rng(0)
 EXAMPLES = [{"inputs": random.integers(20, size=n), "targets": random.integers(20, size=n // 5)} for n in (70, 9, 30)]

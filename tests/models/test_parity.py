@@ -51,7 +51,9 @@ def reference(name, weights, config):
 def test_states_and_logits_match_transformers_packed_and_alone(name):
     origin = from_huggingface(name)
     config, vocabulary = family(origin.settings).config, origin.vocabulary
-    model = Transformer(config, Compute(mesh=Mesh(np.array(jax.devices()[:1]), ("data",)), scan=True))
+    model = Transformer(
+        config, Compute(attention="whole", mesh=Mesh(np.array(jax.devices()[:1]), ("data",)), scan=True)
+    )
     weights = origin.weights(model, 0)
     peer, tokenizer = reference(name, weights, config).double(), transformers.AutoTokenizer.from_pretrained(name)
     examples = [

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import measuring, train_peer
 from benchmarks.measuring import Result
-from qurious import runtime
+from qurious import memory
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> Result:
 
 def qurious(argv: list[str], folder: str, warm: int) -> Result:
     """Runs `qurious train`, and reads the speed from the run's own log."""
-    runtime.restart_with_huge_pages()  # as the entry point does
+    memory.restart_with_huge_pages()  # as the entry point does
     measuring.command("train", *argv, f"--gin.MODEL_DIR={folder}")
     from qurious.data.cache import Cache
     from qurious.families import family

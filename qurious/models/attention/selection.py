@@ -19,7 +19,7 @@ KERNELS = {"gpu": "fused", "tpu": "splash"}
 def choose(platform: str, precision: str, head_width: int, biased: bool, dropout: float) -> str:
     """The device's kernel if it compiles and agrees with the blocked loop, or else that loop."""
     if platform not in KERNELS:
-        return "blocked"
+        return "whole" if platform == "cpu" else "blocked"
     # JAX warns that it will retire Pallas's Triton back end; the versions that we allow all have it.
     warnings.filterwarnings("ignore", "The Pallas Triton backend is deprecated")
     try:
