@@ -50,6 +50,7 @@ class Trainer:
         split = run.cache.selection if self.settings.training.validation_size else None
         self.validator = Validator(run, self.feeder, split) if split else None
         self.step, self.compiled = step.train_step(run.model, self.settings), dict[tuple, Any]()
+        self.scratch_bytes: dict[tuple, int] = {}
         self.pending: collections.deque = collections.deque()
         self.meter, self.skips_in_a_row = Meter(), 0
         resumed = self.keeper.resume(step.abstract_state(run.model))
@@ -128,10 +129,12 @@ class Trainer:
             self._settle(keep=0)
             with self.meter.paused():
                 self.compiled[shape] = self.step.lower(self.state, batch, clock).compile()
+                if jax.default_backend() == "cpu":  # asked once, since the answer takes tens of milliseconds
+                    self.scratch_bytes[shape] = self.compiled[shape].memory_analysis().temp_size_in_bytes
                 hosts.gather(lambda: None)  # one may have had it cached, and Gloo waits only 30 s for a connection
                 memory.release_freed()
-        if jax.default_backend() == "cpu":
-            memory.reuse_scratch(self.compiled[shape].memory_analysis().temp_size_in_bytes)
+        if shape in self.scratch_bytes:
+            memory.reuse_scratch(self.scratch_bytes[shape])
         self.state, outcome = self.compiled[shape](self.state, batch, clock)
         self.progress.step = number
         self.pending.append((outcome, lengths))
