@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -51,7 +52,13 @@ def _orbax() -> Any:
         if not isinstance(cause, GeneratorExit) and str(event.exc_value) != "Event loop is closed":
             report(event)
 
+    def of_another_library(record: logging.LogRecord) -> bool:
+        """Those that had failed too would be logged by asyncio, as exceptions that nobody retrieved."""
+        frames = traceback.walk_tb(record.exc_info[2] if record.exc_info else None)
+        return not any(frame.f_globals.get("__name__", "").startswith("orbax.") for frame, _ in frames)
+
     sys.unraisablehook = unless_abandoned
+    logging.getLogger("asyncio").addFilter(of_another_library)
     return orbax.checkpoint
 
 

@@ -1,6 +1,7 @@
 """Kills, full disks, damage, overflow and rival jobs."""
 
 import json
+import logging
 import os
 import re
 import signal
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 
-from qurious.runs.checkpoints import Checkpoints, Progress
+from qurious.runs.checkpoints import Checkpoints, Damaged, Progress
 from qurious.runs.directory import RunDirectory
 from qurious.training.loop import Trainer
 
@@ -58,6 +59,16 @@ def test_damaged_checkpoints_are_named_kept_aside_and_trained_again(finished, re
         assert (finished / f"damaged_checkpoint_{number}").is_dir()
     assert "Resuming at step 20" in err and "Traceback" not in err
     assert checksums(finished, 30) == checksums(reference.run, 30) and losses(finished) == reference.losses
+
+
+def test_asyncio_logs_no_failed_read_of_ours_but_still_a_users_own(finished, caplog):
+    """It would when it collects a read that failed beside the reported one, which happens only now and then."""
+    DAMAGE["a cut file"](finished / "checkpoint_30")
+    with pytest.raises(Damaged) as failure:
+        Checkpoints(finished)._read(30, "weights", None)
+    logging.getLogger("asyncio").error("ours", exc_info=failure.value.__cause__)
+    logging.getLogger("asyncio").error("theirs", exc_info=ValueError())
+    assert "theirs" in caplog.messages and "ours" not in caplog.messages
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
