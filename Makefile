@@ -11,7 +11,7 @@ demo: .venv/.product
 
 # The tests call commands in their own process, so they lack the huge pages that `qurious` asks for.
 test: .venv/.tests
-	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/pytest --numprocesses=2 --dist=loadgroup
+	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
 
 lint: .venv/.tests
 	$(BIN)/ruff check .

@@ -11,6 +11,8 @@ import pytest
 from qurious import memory
 from qurious.cli.main import main
 
+SLOWEST_FIRST = ("distributed", "cli", "training", "models", "release", "tasks")
+
 memory.collect_garbage_rarely()
 os.environ.update(NO_GCE_CHECK="true", TPU_SKIP_MDS_QUERY="1")
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -19,7 +21,8 @@ hypothesis.settings.load_profile("quick")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A folder's tests share trained runs and compiled programs, so one worker runs them all."""
+    """A folder's tests share trained runs and compiled programs, so one worker runs them all. Slow folders go first."""
+    items.sort(key=lambda item: [*SLOWEST_FIRST, item.path.parent.name].index(item.path.parent.name))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
